@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace nogpu::device {
+
+// Memory as the kernels of one context see it (see abi/address_layout.hpp). Any thread may call it.
+class DeviceView {
+ public:
+  virtual ~DeviceView() = default;
+
+  virtual std::uint64_t unifiedBase() const = 0;
+  virtual std::byte* window() const = 0;
+
+  // Where the bytes can be reached, or null unless kernels may touch them all. Covers registered host memory.
+  virtual std::byte* translate(std::uint64_t address, std::uint64_t size) const = 0;
+  // Registered host memory lies outside the unified range, so kernels then need slower code.
+  virtual bool hasRegisteredHostMemory() const = 0;
+  // Whether the host or another device could write memory that a running kernel reads.
+  virtual bool sharesMemory() const = 0;
+  // For fault messages: "plain host memory", "12 bytes past the end of a 400-byte allocation".
+  virtual std::string describe(std::uint64_t address) const = 0;
+
+  // Device memory for nogpu's own use: page-aligned, committed lazily, not counted against the capacity.
+  virtual std::uint64_t allocateInternal(std::uint64_t size) = 0;
+  virtual void freeInternal(std::uint64_t address) = 0;
+};
+
+}  // namespace nogpu::device

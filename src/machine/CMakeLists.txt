@@ -1,0 +1,1 @@
+nogpu_add_layer(machine nogpu_support)

@@ -1,0 +1,89 @@
+#include "machine/settings.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <string>
+
+#include "support/error.hpp"
+
+namespace nogpu::machine {
+namespace {
+
+constexpr int kMostGpus = 72;
+constexpr int kMostThreads = 4096;
+constexpr double kLongestTimeoutSeconds = 1e9;
+
+std::string_view variable(const char* name, std::string_view fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+template <typename Rows, typename Name>
+const auto& choose(const char* variableName, std::string_view fallback, const char* noun, const Rows& rows,
+                   Name nameOf) {
+  const std::string_view given = variable(variableName, fallback);
+  std::string known;
+  for (const auto& row : rows) {
+    const std::string name(nameOf(row));
+    if (name == given) return row;
+    known += (known.empty() ? "" : ", ") + name;
+  }
+  fail(CUDA_ERROR_INVALID_VALUE, "unknown {} '{}' ({}); choose one of: {}", noun, given, variableName, known);
+}
+
+template <typename Number>
+Number number(const char* name, Number fallback, Number least, Number most) {
+  const std::string_view given = variable(name, "");
+  if (given.empty()) return fallback;
+  Number value{};
+  const auto [end, error] = std::from_chars(given.begin(), given.end(), value);
+  const bool inRange = value >= least && value <= most;
+  if (error != std::errc() || end != given.end() || !inRange) {
+    fail(CUDA_ERROR_INVALID_VALUE, "{} must be a number from {} to {}, not '{}'", name, least, most, given);
+  }
+  return value;
+}
+
+int usableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::max(1, CPU_COUNT(&cores)) : 1;
+}
+
+std::filesystem::path cacheDirectory() {
+  using Path = std::filesystem::path;
+  if (const auto chosen = variable("NOGPU_CACHE_DIR", ""); !chosen.empty()) return absolute(Path(chosen));
+  if (const auto xdg = variable("XDG_CACHE_HOME", ""); !xdg.empty()) return Path(xdg) / "nogpu";
+  if (const auto home = variable("HOME", ""); !home.empty()) return Path(home) / ".cache" / "nogpu";
+  return fmt::format("/tmp/nogpu-cache-{}", getuid());
+}
+
+}  // namespace
+
+Settings readSettings() {
+  static constexpr std::array<std::pair<std::string_view, EngineChoice>, 3> kEngines{
+      {{"auto", EngineChoice::Auto}, {"exact", EngineChoice::Exact}, {"vector", EngineChoice::Vector}}};
+  Settings result;
+  result.gpu = &choose("NOGPU_GPU", "h100", "GPU", gpuProfiles(), [](const auto& gpu) { return gpu.id; });
+  result.gpuCount = number("NOGPU_GPUS", 1, 1, kMostGpus);
+  result.driver = &choose("NOGPU_DRIVER", "620", "driver", driverProfiles(),
+                          [](const auto& driver) { return std::to_string(driver.branch); });
+  result.engine =
+      choose("NOGPU_ENGINE", "auto", "engine", kEngines, [](const auto& row) { return row.first; }).second;
+  result.threads = number("NOGPU_THREADS", usableCores(), 1, kMostThreads);
+  result.stats = number("NOGPU_STATS", 0, 0, 1) == 1;
+  result.timeoutSeconds = number("NOGPU_TIMEOUT", 0.0, 0.0, kLongestTimeoutSeconds);
+  result.cacheDirectory = cacheDirectory();
+  return result;
+}
+
+const Settings& settings() {
+  static const auto* const once = new Settings(readSettings());
+  return *once;
+}
+
+}  // namespace nogpu::machine

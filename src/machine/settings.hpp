@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "machine/profiles.hpp"
+
+namespace nogpu::machine {
+
+enum class EngineChoice : std::uint8_t { Auto, Exact, Vector };
+
+// What the user chose, through the NOGPU_* variables or the options that set them.
+struct Settings {
+  const GpuProfile* gpu = nullptr;           // NOGPU_GPU
+  int gpuCount = 1;                          // NOGPU_GPUS
+  const DriverProfile* driver = nullptr;     // NOGPU_DRIVER
+  EngineChoice engine = EngineChoice::Auto;  // NOGPU_ENGINE
+  int threads = 1;                           // NOGPU_THREADS; by default the cores this process may use
+  bool stats = false;                        // NOGPU_STATS
+  double timeoutSeconds = 0;                 // NOGPU_TIMEOUT: ends a kernel that runs longer; 0 is never
+  std::filesystem::path cacheDirectory;      // NOGPU_CACHE_DIR
+};
+
+// Reads the environment. A bad value throws Error, which names the variable and what it may hold.
+Settings readSettings();
+
+// readSettings(), read once for the process.
+const Settings& settings();
+
+}  // namespace nogpu::machine
