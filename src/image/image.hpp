@@ -18,6 +18,8 @@ struct Selection {
   // The cubin that a real GPU would run and that `ptx` stands for. Empty if the GPU would compile the PTX.
   std::string cubin;
   machine::Target cubinTarget;
+  // The -maxrregcount that the fatbin records for compiling the PTX; 0 if there is none.
+  int registerLimit = 0;
 };
 
 // `image` is what cuModuleLoadData takes: PTX text, a fatbin, a fatbin wrapper (linked ones too) or a cubin.

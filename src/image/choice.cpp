@@ -1,0 +1,186 @@
+#include "image/choice.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include "image/cubin.hpp"
+#include "image/fatbin.hpp"
+#include "image/origins.hpp"
+#include "image/ptx_header.hpp"
+#include "support/error.hpp"
+#include "support/log.hpp"
+
+namespace nogpu::image {
+namespace {
+
+using machine::Target;
+using Entries = std::vector<FatbinEntry>;
+using Kind = FatbinEntry::Kind;
+
+std::string virtualName(Target target) { return "compute" + targetName(target).substr(2); }
+
+[[noreturn]] void failNothingRuns(std::string_view offered, const machine::GpuProfile& gpu) {
+  fail(
+      CUDA_ERROR_NO_BINARY_FOR_GPU,
+      "no code in this image runs on {} (sm_{}): it was built for {}. Rebuild it with -arch=sm_{}, or choose "
+      "another GPU with --gpu",
+      gpu.id, gpu.sm, offered, gpu.sm);
+}
+
+[[noreturn]] void failSassOnly(Target cubin) {
+  fail(CUDA_ERROR_NO_BINARY_FOR_GPU,
+       "this image holds only SASS (machine code) for {0}, and nogpu runs PTX. Rebuild it under `nogpu run` "
+       "or "
+       "with `nogpu nvcc`, which keep the PTX, or add -gencode arch={1},code={1}",
+       targetName(cubin), virtualName(cubin));
+}
+
+// For PTX that the GPU's own driver would have to compile.
+void requireKnownVersion(std::string_view ptx, const machine::DriverProfile& driver) {
+  const int version = ptxVersion(ptx).value_or(0);
+  if (version <= driver.newestPtx) return;
+  fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+       "Unsupported .version {}.{}; current version is '{}.{}' on the R{} driver, and the image has no cubin "
+       "for "
+       "this GPU. Build for its architecture, or choose a newer driver with --driver",
+       version / 10, version % 10, driver.newestPtx / 10, driver.newestPtx % 10, driver.branch);
+}
+
+bool isAdded(const FatbinEntry& entry) {
+  return entry.kind == Kind::Ptx &&
+         std::ranges::any_of(parseOrigins(entry.identifier), [&](const Origin& origin) {
+           return origin.added && origin.ptx == entry.target;
+         });
+}
+
+[[noreturn]] void failNothingRuns(const Entries& entries, const machine::GpuProfile& gpu) {
+  std::set<std::string> offered;
+  for (const FatbinEntry& entry : entries) {
+    if (!isAdded(entry))
+      offered.insert(entry.kind == Kind::Ptx ? virtualName(entry.target) : targetName(entry.target));
+  }
+  failNothingRuns(offered.empty() ? "no GPU" : fmt::to_string(fmt::join(offered, ", ")), gpu);
+}
+
+// The newest architecture wins, and then the most specific target.
+template <typename Predicate>
+const FatbinEntry* best(const Entries& entries, Kind kind, Predicate isUsable) {
+  const auto rank = [](const FatbinEntry& entry) { return std::pair(entry.target.sm, entry.target.kind); };
+  const FatbinEntry* chosen = nullptr;
+  for (const FatbinEntry& entry : entries) {
+    if (entry.kind == kind && isUsable(entry) && (chosen == nullptr || rank(entry) > rank(*chosen)))
+      chosen = &entry;
+  }
+  return chosen;
+}
+
+const FatbinEntry* bestCubin(const Entries& entries, int sm) {
+  return best(entries, Kind::Cubin, [&](const FatbinEntry& entry) { return cubinRunsOn(entry.target, sm); });
+}
+
+const FatbinEntry* bestRequestedPtx(const Entries& entries, int sm) {
+  return best(entries, Kind::Ptx,
+              [&](const FatbinEntry& entry) { return ptxRunsOn(entry.target, sm) && !isAdded(entry); });
+}
+
+const FatbinEntry* ptxStandingFor(const FatbinEntry& cubin, const Entries& entries, int sm) {
+  const auto ptxFor = [&](Target target) {
+    return best(entries, Kind::Ptx, [&](const FatbinEntry& entry) { return entry.target == target; });
+  };
+  for (const Origin& origin : parseOrigins(cubin.identifier)) {
+    if (origin.cubin == cubin.target) return ptxFor(origin.ptx);
+  }
+  if (const FatbinEntry* same = ptxFor(cubin.target)) return same;
+  const FatbinEntry* other = bestRequestedPtx(entries, sm);
+  if (other != nullptr) {
+    logLineOnce(
+        fmt::format("a GPU would run an {} cubin whose PTX was not kept, so the PTX for {} runs instead and "
+                    "__CUDA_ARCH__ may differ. A build under `nogpu run` keeps the PTX",
+                    targetName(cubin.target), virtualName(other->target)));
+  }
+  return other;
+}
+
+int registerLimit(std::string_view assemblerOptions) {
+  constexpr std::string_view kOption = "-maxrregcount";
+  const std::size_t start = assemblerOptions.find_first_not_of(
+      "= ", std::min(assemblerOptions.rfind(kOption), assemblerOptions.size()) + kOption.size());
+  int limit = 0;
+  if (start != std::string_view::npos)
+    std::from_chars(&assemblerOptions[start], assemblerOptions.end(), limit);
+  return limit;
+}
+
+// Adds the PTX of one file's fatbin to `selection`, and returns the cubin that it stands for, if any.
+const FatbinEntry* addPtx(Selection& selection, const Entries& entries, int sm, Machine machine) {
+  const FatbinEntry* cubin = bestCubin(entries, sm);
+  const FatbinEntry* ptx =
+      cubin != nullptr ? ptxStandingFor(*cubin, entries, sm) : bestRequestedPtx(entries, sm);
+  if (ptx == nullptr && cubin != nullptr) failSassOnly(cubin->target);
+  if (ptx == nullptr) failNothingRuns(entries, machine.gpu);
+  selection.ptx.push_back(ptx->contents());
+  selection.registerLimit = registerLimit(ptx->assemblerOptions);
+  return cubin;
+}
+
+void keepCubin(Selection& selection, const FatbinEntry& cubin) {
+  selection.cubin = cubin.contents();
+  selection.cubinTarget = cubin.target;
+}
+
+// NVIDIA ships libcudadevrt as SASS. A kernel that calls into it is told which function is missing.
+bool isDeviceRuntime(const Entries& entries) {
+  const auto cubin = std::ranges::find(entries, Kind::Cubin, &FatbinEntry::kind);
+  return cubin != entries.end() && parseOrigins(cubin->identifier).empty() &&
+         definesFunction(cubin->contents(), "__cudaCDP2GetLastError");
+}
+
+}  // namespace
+
+Selection chooseFromPtx(std::string_view ptx, Machine machine) {
+  requireKnownVersion(ptx, machine.driver);
+  if (const auto target = ptxTarget(ptx); target && !ptxRunsOn(*target, machine.gpu.sm)) {
+    failNothingRuns(virtualName(*target), machine.gpu);
+  }
+  return {.ptx = {std::string(ptx)}};
+}
+
+Selection chooseFromCubin(std::string_view cubin, Machine machine) {
+  const Target built = cubinTarget(cubin);
+  const auto source = attachedSource(cubin);
+  const Target target = source ? source->target : built;
+  if (!cubinRunsOn(target, machine.gpu.sm)) failNothingRuns(targetName(target), machine.gpu);
+  if (!source) failSassOnly(target);
+  return {.ptx = {std::string(source->ptx)}, .cubin = std::string(cubin), .cubinTarget = target};
+}
+
+Selection chooseFromFatbin(std::string_view fatbin, Machine machine) {
+  const Entries entries = readFatbin(fatbin);
+  Selection selection;
+  if (const FatbinEntry* cubin = addPtx(selection, entries, machine.gpu.sm, machine)) {
+    keepCubin(selection, *cubin);
+  } else {
+    requireKnownVersion(selection.ptx.front(), machine.driver);
+  }
+  return selection;
+}
+
+Selection chooseFromLinked(std::string_view linked, const std::vector<std::string_view>& parts,
+                           Machine machine) {
+  const Entries linkedEntries = readFatbin(linked);
+  const FatbinEntry* cubin = bestCubin(linkedEntries, machine.gpu.sm);
+  Selection selection;
+  if (cubin != nullptr) keepCubin(selection, *cubin);
+  for (const std::string_view part : parts) {
+    const Entries entries = readFatbin(part);
+    if (isDeviceRuntime(entries)) continue;
+    addPtx(selection, entries, cubin != nullptr ? cubin->target.sm : machine.gpu.sm, machine);
+    if (cubin == nullptr) requireKnownVersion(selection.ptx.back(), machine.driver);
+  }
+  return selection;
+}
+
+}  // namespace nogpu::image

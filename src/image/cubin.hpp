@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "image/image.hpp"
+
+// The container and the attributes of a cubin. Its machine code is never read.
+namespace nogpu::image {
+
+// As the ELF header gives it, which does not tell sm_90a from sm_90.
+machine::Target cubinTarget(std::string_view cubin);
+
+bool definesFunction(std::string_view cubin, std::string_view name);
+std::optional<KernelResources> cubinResources(std::string_view cubin, std::string_view kernel);
+
+// The PTX that a cubin was assembled from, and what it was assembled for.
+struct CubinSource {
+  std::string_view ptx;
+  machine::Target target;
+};
+
+// Stores the source between the sections and a new copy of their table, where no ELF reader looks.
+// A plain trailer would be lost, because a cubin in memory ends where its headers say.
+std::string attachSource(std::string_view cubin, const CubinSource& source);
+std::optional<CubinSource> attachedSource(std::string_view cubin);
+// The cubin as it was before attachSource().
+std::string detachSource(std::string_view cubin);
+
+}  // namespace nogpu::image

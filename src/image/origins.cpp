@@ -1,0 +1,37 @@
+#include "image/origins.hpp"
+
+#include "image/bytes.hpp"
+
+namespace nogpu::image {
+namespace {
+
+constexpr std::string_view kMarker = "nogpu-v1:";
+
+}  // namespace
+
+std::string formatOrigins(const std::vector<Origin>& origins) {
+  std::string text(kMarker);
+  for (const Origin& origin : origins) {
+    text += ' ' + targetName(origin.cubin) + (origin.added ? '+' : '<') + targetName(origin.ptx);
+  }
+  return text;
+}
+
+std::vector<Origin> parseOrigins(std::string_view identifier) {
+  const std::size_t start = identifier.rfind(kMarker);
+  if (start == std::string_view::npos) return {};
+  std::vector<Origin> origins;
+  for (std::string_view rest = identifier.substr(start + kMarker.size()); rest.starts_with(' ');) {
+    const std::string_view word = rest.substr(1, rest.find(' ', 1) - 1);
+    rest.remove_prefix(1 + word.size());
+    if (word.empty()) continue;
+    const std::size_t sign = word.find_first_of("+<");
+    const auto cubin = machine::parseTarget(word.substr(0, sign));
+    const auto ptx = machine::parseTarget(word.substr(sign + 1));
+    if (sign == std::string_view::npos || !cubin || !ptx) failDamaged("its list of added PTX is malformed");
+    origins.push_back({*cubin, *ptx, word[sign] == '+'});
+  }
+  return origins;
+}
+
+}  // namespace nogpu::image

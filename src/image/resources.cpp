@@ -1,0 +1,66 @@
+#include <algorithm>
+#include <sstream>
+
+#include "image/cubin.hpp"
+#include "image/image.hpp"
+#include "image/ptx_header.hpp"
+#include "machine/settings.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/hash.hpp"
+#include "support/process.hpp"
+
+namespace nogpu::image {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty if ptxas is missing or refuses the text.
+std::optional<KernelResources> assemble(Command ptxas, std::string_view ptx, std::string_view kernel) {
+  try {
+    const TemporaryFolder folder;
+    const fs::path output = folder.path() / "kernel.cubin";
+    ptxas.insert(ptxas.end(), {folder.write("kernel.ptx", ptx), "-o", output});
+    runAndWait(ptxas, "/dev/null");
+    const auto cubin = readFile(output);
+    return cubin ? cubinResources(*cubin, kernel) : std::nullopt;
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<KernelResources> askAssembler(const Selection& code, std::string_view ptx,
+                                            std::string_view kernel, int sm) {
+  const machine::Target target{sm, ptxTarget(ptx).value_or(machine::Target{}).kind};
+  std::error_code ignored;
+  Command ptxas{fs::canonical(installRoot() / "cuda/libexec/ptxas", ignored), "-arch=" + targetName(target)};
+  ptxas.push_back(code.ptx.size() > 1 ? "--compile-only" : fmt::format("--entry={}", kernel));
+  if (code.registerLimit != 0) ptxas.push_back(fmt::format("-maxrregcount={}", code.registerLimit));
+
+  std::string key = contentHash(ptx) + std::string(kernel);
+  for (const std::string& word : ptxas) key += ' ' + word;
+  const fs::path cached = machine::settings().cacheDirectory / "resources" / contentHash(key);
+  KernelResources known;
+  if (std::istringstream(readFile(cached).value_or("")) >> known.registers >> known.stackBytes) return known;
+
+  const auto resources = assemble(ptxas, ptx, kernel);
+  if (resources)
+    writeFileAtomically(cached, fmt::format("{} {}\n", resources->registers, resources->stackBytes));
+  return resources;
+}
+
+}  // namespace
+
+std::optional<KernelResources> kernelResources(const Selection& code, std::string_view kernel,
+                                               const machine::GpuProfile& gpu) {
+  if (!code.cubin.empty()) {
+    if (const auto resources = cubinResources(code.cubin, kernel)) return resources;
+  }
+  for (const std::string& ptx : code.ptx) {
+    if (ptx.find(kernel) == std::string::npos) continue;
+    if (const auto resources = askAssembler(code, ptx, kernel, gpu.sm)) return resources;
+  }
+  return std::nullopt;
+}
+
+}  // namespace nogpu::image
