@@ -1,0 +1,125 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <array>
+
+#include "cli/commands.hpp"
+#include "support/log.hpp"
+#include "toolchain/tools.hpp"
+
+namespace nogpu::cli {
+namespace {
+
+constexpr int kOwnFailure = 2;
+
+// machine/settings.cpp checks the values, so that an option and its variable follow the same rules.
+struct SettingOption {
+  const char* name;
+  const char* value;  // null for a flag
+  const char* variable;
+  const char* help;
+};
+
+constexpr std::array<SettingOption, 7> kSettingOptions{{
+    {"--gpu", "NAME", "NOGPU_GPU", "The GPU, from `nogpu gpus`; h100 by default"},
+    {"--gpus", "N", "NOGPU_GPUS", "How many GPUs; 1 by default"},
+    {"--driver", "BRANCH", "NOGPU_DRIVER", "The driver branch, such as 580; the newest by default"},
+    {"--engine", "NAME", "NOGPU_ENGINE", "auto (the default), exact or vector"},
+    {"--threads", "N", "NOGPU_THREADS", "Worker threads; one per core by default"},
+    {"--stats", nullptr, "NOGPU_STATS", "Print a line per kernel, with its engine"},
+    {"--timeout", "SECONDS", "NOGPU_TIMEOUT", "End a kernel that runs longer"},
+}};
+
+void addSettingOptions(CLI::App& command, toolchain::Variables& chosen) {
+  for (const SettingOption& option : kSettingOptions) {
+    const std::string help = fmt::format("{} ({})", option.help, option.variable);
+    const auto choose = [&](const std::string& value) { chosen.emplace_back(option.variable, value); };
+    if (option.value == nullptr) {
+      command.add_flag_callback(option.name, [choose] { choose("1"); }, help);
+    } else {
+      command.add_option_function<std::string>(option.name, choose, help)
+          ->type_name(option.value)
+          ->take_last();
+    }
+  }
+}
+
+// Removes and returns the words that belong to the program or to nvcc, which nogpu must not interpret.
+Command takeForeignWords(Command& words) {
+  if (words.size() < 2 || (words[1] != "run" && words[1] != "nvcc")) return {};
+  auto first = words.begin() + 2;
+  while (words[1] == "run" && first != words.end() && first->starts_with('-') && *first != "--") {
+    const bool takesValue = std::ranges::any_of(kSettingOptions, [&](const SettingOption& option) {
+      return option.value != nullptr && *first == option.name;
+    });
+    first += takesValue && first + 1 != words.end() ? 2 : 1;
+  }
+  Command foreign(first, words.end());
+  words.erase(first, words.end());
+  return foreign;
+}
+
+int dispatch(Command words) {
+  if (const auto status = toolchain::runAsTool(words)) return *status;
+
+  toolchain::Variables chosen;
+  bool json = false;
+  const auto reporting = [&](CLI::App* command) {
+    command->add_flag("--json", json, "Print JSON");
+    return command;
+  };
+  CLI::App app("Runs CUDA programs on the CPU.", "nogpu");
+  app.set_version_flag("--version", "nogpu " NOGPU_VERSION);
+  app.require_subcommand(0, 1);
+  CLI::App* runCommand = app.add_subcommand("run", "Run a command, or compile and run .cu files");
+  runCommand->footer(
+      "Forms:\n  nogpu run [OPTIONS] FILE.cu... [NVCC-ARGS] [-- PROGRAM-ARGS]\n  nogpu run [OPTIONS] [--] "
+      "COMMAND [ARGS]");
+  addSettingOptions(*runCommand, chosen);
+  const CLI::App* nvccCommand =
+      app.add_subcommand("nvcc", "Run nvcc, linking the shared runtime and keeping PTX");
+  CLI::App* envCommand = reporting(app.add_subcommand("env", "Print the exports that `run` sets, for eval"));
+  addSettingOptions(*envCommand, chosen);
+  const CLI::App* gpusCommand = reporting(app.add_subcommand("gpus", "List the GPUs"));
+  CLI::App* cacheCommand =
+      reporting(app.add_subcommand("cache", "Show or clear the cache"))->require_subcommand(0, 1);
+  reporting(cacheCommand->add_subcommand("show", "Show where the cache is and what it holds (the default)"));
+  const CLI::App* clearCommand = reporting(cacheCommand->add_subcommand("clear", "Empty the cache"));
+
+  Command foreign = takeForeignWords(words);
+  try {
+    app.parse(Command(words.rbegin(), words.rend() - 1));
+  } catch (const CLI::Success& helpOrVersion) {
+    return app.exit(helpOrVersion);
+  } catch (const CLI::ParseError& error) {
+    log("{}; see `nogpu --help`", error.what());
+    return kOwnFailure;
+  }
+
+  if (*runCommand) return run(chosen, std::move(foreign));
+  if (*nvccCommand) return nvcc(std::move(foreign));
+  if (*envCommand) {
+    printEnvironment(chosen, json);
+  } else if (*gpusCommand) {
+    printGpus(json);
+  } else if (*clearCommand) {
+    clearCache(json);
+  } else if (*cacheCommand) {
+    printCache(json);
+  } else {
+    fmt::print(stderr, "{}", app.help());
+    return kOwnFailure;
+  }
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace nogpu::cli
+
+int main(int argc, char** argv) {
+  try {
+    return nogpu::cli::dispatch({argv, argv + argc});
+  } catch (const std::exception& error) {
+    nogpu::logLine(error.what());
+    return nogpu::cli::kOwnFailure;
+  }
+}

@@ -1,0 +1,2 @@
+nogpu_add_layer(toolchain nogpu_image)
+include(ToolkitView.cmake)

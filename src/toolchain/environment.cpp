@@ -1,0 +1,125 @@
+#include "toolchain/environment.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "image/bytes.hpp"
+#include "image/elf_file.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "toolchain/arguments.hpp"
+#include "toolchain/tools.hpp"
+
+namespace nogpu::toolchain {
+namespace {
+
+namespace fs = std::filesystem;
+
+Variables::value_type prepended(const char* name, std::vector<std::string> items, const char* fallback = "") {
+  const char* current = std::getenv(name);
+  for (const std::string& item : split(current != nullptr ? current : fallback, ':')) {
+    if (std::ranges::find(items, item) == items.end()) items.push_back(item);
+  }
+  return {name, fmt::to_string(fmt::join(items, ":"))};
+}
+
+// Mapped and not read, because programs can be large and little of them is needed. Empty on failure.
+class MappedFile {
+ public:
+  explicit MappedFile(const fs::path& path) {
+    std::error_code error;
+    const std::size_t size = fs::file_size(path, error);
+    const int file = error ? -1 : open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    if (file < 0) return;
+    const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+    close(file);
+    if (start != MAP_FAILED) bytes_ = {static_cast<const char*>(start), size};
+  }
+  ~MappedFile() { munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+
+  std::string_view bytes() const { return bytes_; }
+
+ private:
+  std::string_view bytes_;
+};
+
+std::vector<std::string> dynamicStrings(const image::ElfFile& file, Elf64_Sxword tag) {
+  std::vector<std::string> strings;
+  for (const Elf64_Shdr& section : file.sections()) {
+    if (section.sh_type != SHT_DYNAMIC) continue;
+    for (std::size_t offset = 0; offset < section.sh_size; offset += sizeof(Elf64_Dyn)) {
+      const auto entry = image::readAt<Elf64_Dyn>(file.contents(section), offset);
+      if (entry.d_tag == tag) strings.emplace_back(file.string(section.sh_link, entry.d_un.d_val));
+    }
+  }
+  return strings;
+}
+
+std::vector<std::string> rpathFolders(const fs::path& program) {
+  const MappedFile mapped(program);
+  if (!image::ElfFile::isElf(mapped.bytes())) return {};
+  try {
+    const image::ElfFile file(mapped.bytes());
+    const auto rpath = dynamicStrings(file, DT_RPATH);
+    if (rpath.empty() || !dynamicStrings(file, DT_RUNPATH).empty()) return {};
+    std::vector<std::string> folders = split(rpath.front(), ':');
+    for (std::string& folder : folders) {
+      for (const std::string_view origin : {"$ORIGIN", "${ORIGIN}"}) {
+        if (folder.starts_with(origin))
+          folder.replace(0, origin.size(), fs::canonical(program).parent_path());
+      }
+    }
+    return folders;
+  } catch (const Error&) {
+    return {};  // the system reports a damaged program when it is run
+  }
+}
+
+}  // namespace
+
+Variables takeoverVariables() {
+  const fs::path view = toolkitView();
+  return {
+      prepended("PATH", {view / "bin"}, "/usr/bin:/bin"),
+      prepended("LD_LIBRARY_PATH", {installRoot() / "lib", view / "lib"}),
+      {"CUDA_HOME", view},
+      {"CUDA_PATH", view},
+      {"CUDAToolkit_ROOT", view},
+      {"CUDACXX", view / "bin/nvcc"},
+  };
+}
+
+Variables preloadVariables(const std::string& program) {
+  const bool isPath = program.find('/') != std::string::npos;
+  const auto folders = rpathFolders(isPath ? fs::path(program) : findInPath(program).value_or(""));
+  std::vector<std::string> libraries;
+  for (const char* name : {"libcuda.so.1", "libcudart.so.13"}) {
+    const fs::path own = installRoot() / "lib" / name;
+    const auto holdsAnother = [&](const fs::path& folder) {
+      std::error_code ignored;
+      return fs::exists(folder / name, ignored) && !fs::equivalent(folder / name, own, ignored);
+    };
+    if (std::ranges::any_of(folders, holdsAnother)) libraries.push_back(own);
+  }
+  if (libraries.empty()) return {};
+  if (libraries.front().find(' ') != std::string::npos) {
+    fail(CUDA_ERROR_NOT_SUPPORTED,
+         "the DT_RPATH of {} leads to other CUDA libraries, and nogpu's cannot be preloaded from a path with "
+         "a "
+         "space. Link it with -Xlinker --enable-new-dtags, or move nogpu",
+         program);
+  }
+  return {prepended("LD_PRELOAD", libraries)};
+}
+
+void setVariables(const Variables& variables) {
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+}
+
+}  // namespace nogpu::toolchain

@@ -1,0 +1,55 @@
+#include "toolchain/tools.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "machine/settings.hpp"
+#include "support/files.hpp"
+#include "support/log.hpp"
+#include "toolchain/arguments.hpp"
+#include "toolchain/keep_ptx.hpp"
+#include "toolchain/linker.hpp"
+
+namespace nogpu::toolchain {
+namespace fs = std::filesystem;
+
+fs::path toolkitView() { return installRoot() / "cuda"; }
+
+fs::path realTool(std::string_view name) { return toolkitView() / "libexec" / name; }
+
+std::optional<fs::path> findInPath(std::string_view name) {
+  const char* folders = std::getenv("PATH");
+  for (const std::string& folder : split(folders != nullptr ? folders : "/usr/bin:/bin", ':')) {
+    const fs::path candidate = fs::path(folder) / name;
+    if (access(candidate.c_str(), X_OK) != 0 || !fs::is_regular_file(candidate)) continue;
+    // By name, so that the wrappers of two copies of nogpu never call each other.
+    if (fs::canonical(candidate).filename() != "nogpu") return candidate;
+  }
+  return std::nullopt;
+}
+
+int become(const Command& command) {
+  constexpr int kNotFound = 127;
+  constexpr int kNotExecutable = 126;
+  const int error = replaceProcess(command);
+  log("cannot run '{}': {}", command[0], std::strerror(error));
+  return error == ENOENT ? kNotFound : kNotExecutable;
+}
+
+std::optional<int> runAsTool(Command command) {
+  const std::string name = fs::path(command[0]).filename();
+  if (name == "ld" || name.starts_with("ld.")) return runLinker(name, std::move(command));
+  if (name == "__nvcc_device_query") {
+    fmt::print("{}", machine::settings().gpu->sm);
+    return EXIT_SUCCESS;
+  }
+  command[0] = realTool(name);
+  if (name == "nvcc") return become(command);
+  if (name == "ptxas") return runAssembler(command);
+  if (name == "fatbinary") return runFatbinary(command);
+  return std::nullopt;
+}
+
+}  // namespace nogpu::toolchain
