@@ -1,0 +1,46 @@
+set(test_cache "NOGPU_CACHE_DIR=${CMAKE_BINARY_DIR}/test-cache")
+add_custom_target(tests)
+
+find_package(GTest REQUIRED)
+find_library(MPFR_LIBRARY mpfr REQUIRED)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests EXCLUDE_FROM_ALL ${unit_sources})
+target_link_libraries(unit_tests PRIVATE GTest::gtest_main ${MPFR_LIBRARY})
+foreach(layer image ptx codegen device toolchain)
+  target_link_libraries(unit_tests PRIVATE $<TARGET_NAME_IF_EXISTS:nogpu_${layer}>)
+endforeach()
+add_dependencies(tests unit_tests)
+add_test(NAME unit COMMAND unit_tests)
+set_tests_properties(unit PROPERTIES ENVIRONMENT "${test_cache}" TIMEOUT 900)
+
+# The target conformance_NAME builds conformance/NAME.cu, and the tests NAME.exact and NAME.vector run it.
+function(nogpu_add_conformance_program source)
+  cmake_path(GET source STEM name)
+  set(program "${CMAKE_CURRENT_BINARY_DIR}/conformance/${name}")
+  # nogpu is named by its path, not its target, so that relinking it does not recompile every program.
+  set(nogpu "${CMAKE_BINARY_DIR}/bin/nogpu")
+  set(compile "${CMAKE_CURRENT_SOURCE_DIR}/conformance/compile.sh")
+  add_custom_command(
+    OUTPUT "${program}"
+    COMMAND "${compile}" "${CMAKE_BINARY_DIR}/cuda/bin/nvcc" sm_90 "${source}" "${program}" -MD -MF "${program}.d"
+    DEPENDS "${source}" "${compile}"
+    DEPFILE "${program}.d"
+    COMMENT "Building conformance program ${name}"
+    VERBATIM)
+  add_custom_target(conformance_${name} DEPENDS "${program}")
+  foreach(needed nogpu cuda cudart)
+    if(TARGET ${needed})
+      add_dependencies(conformance_${name} ${needed})
+    endif()
+  endforeach()
+  add_dependencies(tests conformance_${name})
+  foreach(engine exact vector)
+    add_test(NAME ${name}.${engine} COMMAND "${nogpu}" run "${program}")
+    set_tests_properties(${name}.${engine} PROPERTIES ENVIRONMENT "NOGPU_ENGINE=${engine};${test_cache}" TIMEOUT 900)
+  endforeach()
+endfunction()
+
+file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cu)
+foreach(source IN LISTS conformance_sources)
+  nogpu_add_conformance_program("${source}")
+endforeach()
