@@ -23,7 +23,9 @@ class Nogpu:
     def __init__(self, folder: Path, cache: Path) -> None:
         self.folder = folder
         self.cache = cache
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("NOGPU_", "MAKE"))}
+        inherited = {
+            name: value for name, value in os.environ.items() if not name.startswith(("NOGPU_", "MAKE"))
+        }
         self.environment = inherited | {"NOGPU_CACHE_DIR": str(cache)}
 
     def execute(
@@ -41,7 +43,9 @@ class Nogpu:
             timeout=TIMEOUT_SECONDS,
             check=False,
         )
-        assert status in (None, result.returncode), f"{command} gave {result.returncode}\n{result.stdout}{result.stderr}"
+        assert status in (None, result.returncode), (
+            f"{command} gave {result.returncode}\n{result.stdout}{result.stderr}"
+        )
         return result
 
     def __call__(

@@ -1,0 +1,83 @@
+"""Runs clang-tidy in parallel, and skips files whose inputs are unchanged since a clean run."""
+
+import functools
+import hashlib
+import json
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+CLEAN_RUNS = BUILD / "tidy-clean"
+TIDY = "clang-tidy-19"
+COMPILER = "clang++-19"
+
+
+@dataclass
+class Unit:
+    source: Path
+    flags: list[str]
+
+
+def cpp_units() -> dict[Path, Unit]:
+    units = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        source = Path(entry["file"]).resolve()
+        units[source] = Unit(source, words[1 : words.index("-o")])
+    return units
+
+
+def cuda_unit(source: Path) -> Unit:
+    """Clang reads the host's side of a CUDA program, which includes the bodies of its kernels."""
+    # Clang's own CUDA headers include two that the toolkit does not have.
+    blanks = BUILD / "tidy-include"
+    blanks.mkdir(exist_ok=True)
+    for header in ["texture_fetch_functions.h", "curand_mtgp32_kernel.h"]:
+        (blanks / header).touch()
+    view = BUILD / "cuda"
+    language = ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={view}", "-std=c++20", "-w"]
+    return Unit(source, [*language, f"-isystem{view}/include/cccl", f"-isystem{blanks}"])
+
+
+@functools.cache
+def digest(file: str) -> bytes:
+    return hashlib.sha256((BUILD / file).read_bytes()).digest()
+
+
+def fingerprint(unit: Unit) -> str:
+    scan = [COMPILER, *unit.flags, "-M", "-MT", "rule", str(unit.source)]
+    rule = subprocess.run(scan, cwd=BUILD, capture_output=True, text=True, check=False).stdout
+    inputs = shlex.split(rule.replace("\\\n", " "))[1:]
+    settings = [
+        str(folder / ".clang-tidy") for folder in unit.source.parents if (folder / ".clang-tidy").exists()
+    ]
+    contents = b"".join(digest(file) for file in [str(unit.source), *inputs, *settings])
+    return hashlib.sha256(repr(unit).encode() + contents).hexdigest()
+
+
+def is_clean(unit: Unit) -> bool:
+    record = CLEAN_RUNS / fingerprint(unit)
+    if record.exists():
+        return True
+    command = [TIDY, "--quiet", str(unit.source), "--", *unit.flags]
+    result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=False)
+    print(f"  {unit.source.relative_to(ROOT)}", flush=True)
+    if result.returncode == 0:
+        record.touch()
+    else:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def check(files: list[Path], jobs: int) -> bool:
+    CLEAN_RUNS.mkdir(exist_ok=True)
+    known = cpp_units()
+    units = [known[file] for file in files if file in known]
+    units += [cuda_unit(file) for file in files if file.suffix == ".cu"]
+    with ThreadPoolExecutor(jobs) as pool:
+        results = list(pool.map(is_clean, units))
+    return all(results)
