@@ -21,6 +21,7 @@
 
 #include <cstdint>
 
+#include "abi/kernel_context.hpp"
 #include "abi/routines.hpp"
 
 namespace nogpu::codegen {
@@ -60,9 +61,10 @@ enum class Special : std::uint8_t {
 // The extent of the shared window, for isspacep.
 inline constexpr std::uint32_t kSharedWindowBytesBound = 512 * 1024;
 
-// Global takes an i64 generic address, so it also serves generic, constant and indexed parameter accesses.
-// Shared and Local take i32 addresses.
-enum class Space : std::uint8_t { Global, Shared, Local };
+using abi::BarrierOp;
+using abi::ReduceOp;
+using abi::Space;
+using abi::TrapCause;
 
 // Strong is volatile, relaxed, acquire, release, mmio, .cg or .cv: another thread's write must become
 // visible.
@@ -84,10 +86,6 @@ enum class AtomicOp : std::uint8_t {
   FloatAdd,     // float or double, keeping subnormals
   FloatAddFtz,  // float
 };
-
-enum class BarrierOp : std::uint8_t { Sync, Arrive, Count, And, Or };
-enum class ReduceOp : std::uint8_t { Add, Min, Max, UMin, UMax, And, Or, Xor };
-enum class TrapCause : std::uint8_t { Trap, Breakpoint, StackOverflow, BadCallTarget };
 
 // Emits the operations whose meaning depends on the engine. A `site` indexes LoweredKernel::sites.
 class ThreadOps {

@@ -1,0 +1,19 @@
+# The cache and the loader are free of LLVM, so a run with a warm cache never maps it.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(nogpu_codegen STATIC ${sources})
+target_link_libraries(nogpu_codegen PUBLIC nogpu_machine $<TARGET_NAME_IF_EXISTS:nogpu_ptx>)
+
+find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19/lib/cmake/llvm)
+llvm_map_components_to_libnames(llvm_libraries passes x86codegen)
+
+# LLVM is linked statically and hidden, because the process may hold another copy.
+file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS llvm/*.cpp)
+add_library(nogpu_compiler MODULE ${compiler_sources})
+set_target_properties(nogpu_compiler PROPERTIES OUTPUT_NAME nogpu-compiler)
+target_include_directories(nogpu_compiler SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_compile_definitions(nogpu_compiler PRIVATE NDEBUG)
+target_precompile_headers(nogpu_compiler PRIVATE <llvm/IR/IRBuilder.h> <llvm/IR/Module.h> <fmt/core.h>)
+target_compile_options(nogpu_compiler PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+target_link_libraries(nogpu_compiler PRIVATE nogpu_codegen ${llvm_libraries})
+target_link_options(nogpu_compiler PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed
+  LINKER:-Bsymbolic LINKER:-z,defs)

@@ -1,0 +1,22 @@
+#include "support/host_cpu.hpp"
+
+#include <cpuid.h>
+#include <fmt/core.h>
+
+namespace nogpu {
+
+std::string hostCpuIdentity() {
+  unsigned a = 0;
+  unsigned b = 0;
+  unsigned c = 0;
+  unsigned d = 0;
+  __get_cpuid(1, &a, &b, &c, &d);
+  std::string identity = fmt::format("{:x} {:x} {:x}", a, c, d);  // b holds the core's own number
+  for (const unsigned subleaf : {0U, 1U}) {
+    __get_cpuid_count(7, subleaf, &a, &b, &c, &d);
+    identity += fmt::format(" {:x} {:x} {:x} {:x}", a, b, c, d);
+  }
+  return identity;
+}
+
+}  // namespace nogpu
