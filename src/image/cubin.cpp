@@ -71,7 +71,7 @@ std::optional<std::uint32_t> findFunction(const ElfFile& file, std::string_view 
 }  // namespace
 
 machine::Target cubinTarget(std::string_view cubin) {
-  const auto header = readAt<Elf64_Ehdr>(cubin, 0);
+  const Elf64_Ehdr header = ElfFile(cubin).header();
   if (header.e_machine != EM_CUDA) failDamaged("it is an ELF file, but not a cubin");
   const int shift = header.e_ident[EI_ABIVERSION] >= kAbiWithShiftedFlags ? 8 : 0;
   return {.sm = static_cast<std::uint8_t>(header.e_flags >> shift)};

@@ -28,6 +28,7 @@ std::string_view ElfFile::measure(const void* start) {
 }
 
 ElfFile::ElfFile(std::string_view bytes) : bytes_(bytes), header_(readAt<Elf64_Ehdr>(bytes, 0)) {
+  slice(bytes, header_.e_phoff, header_.e_phnum * sizeof(Elf64_Phdr));  // only to notice truncation
   const std::string_view table = slice(bytes, header_.e_shoff, header_.e_shnum * sizeof(Elf64_Shdr));
   for (std::size_t offset = 0; offset < table.size(); offset += sizeof(Elf64_Shdr)) {
     sections_.push_back(readAt<Elf64_Shdr>(table, offset));

@@ -15,8 +15,18 @@ function(nogpu_view_link name target)
 endfunction()
 
 nogpu_view_link(include "${NOGPU_TOOLKIT}/include")
-nogpu_view_link(nvvm "${NOGPU_TOOLKIT}/nvvm")
 nogpu_view_link(lib64 lib)
+
+# For -dlto, nvlink loads libnvvm from nvvm/lib64, a folder that the PyPI packages lack.
+if(EXISTS "${NOGPU_TOOLKIT}/nvvm/lib64")
+  nogpu_view_link(nvvm "${NOGPU_TOOLKIT}/nvvm")
+else()
+  file(MAKE_DIRECTORY "${view}/libexec/nvvm")
+  nogpu_view_link(libexec/nvvm/bin "${NOGPU_TOOLKIT}/nvvm/bin")
+  nogpu_view_link(libexec/nvvm/libdevice "${NOGPU_TOOLKIT}/nvvm/libdevice")
+  nogpu_view_link(libexec/nvvm/lib64 ../../lib)
+  nogpu_view_link(nvvm libexec/nvvm)
+endif()
 
 set(wrapped nvcc ptxas fatbinary __nvcc_device_query ld)
 # A wrapper for a linker that is not installed would mislead builds that look for one.

@@ -22,7 +22,7 @@ fs::path realTool(std::string_view name) { return toolkitView() / "libexec" / na
 std::optional<fs::path> findInPath(std::string_view name) {
   const char* folders = std::getenv("PATH");
   for (const std::string& folder : split(folders != nullptr ? folders : "/usr/bin:/bin", ':')) {
-    const fs::path candidate = fs::path(folder) / name;
+    fs::path candidate = fs::path(folder) / name;
     if (access(candidate.c_str(), X_OK) != 0 || !fs::is_regular_file(candidate)) continue;
     // By name, so that the wrappers of two copies of nogpu never call each other.
     if (fs::canonical(candidate).filename() != "nogpu") return candidate;
