@@ -1,0 +1,1 @@
+nogpu_add_layer(ptx nogpu_machine nogpu_support)
