@@ -11,7 +11,17 @@ enum class Routine : std::uint8_t {
   AssertFail,  // (message, file, line, function)
   Malloc,      // (size, alignment) -> address
   Free,        // (address)
+  // (DoubleOperation, Rounding, a, b, c) -> result, all doubles as their bits
+  RoundedDouble,
+  // (address, scratch, low, high, compare). Stores low and high in the 16 bytes at `address`, if `compare` is
+  // 0 or they equal those at `scratch`. Leaves their old value at `scratch`.
+  Exchange128,
 };
+
+enum class DoubleOperation : std::uint8_t { Add, Multiply, FusedMultiplyAdd, Divide, SquareRoot };
+
+// RoundedDouble takes the first four.
+enum class Rounding : std::uint8_t { NearestEven, Zero, Down, Up, NearestAway, Odd };
 
 using RoutineArguments = std::array<std::uint64_t, 5>;
 

@@ -38,6 +38,9 @@ struct LinkedFunction {
   bool usesReservedShared = false;
   std::vector<const LinkedFunction*> callees;  // with every function that an indirect call could reach
   std::vector<const LinkedVariable*> variables;
+
+  // Whether it belongs to the driver or the device runtime, and not to the program.
+  bool isSystem() const;
 };
 
 struct LinkedModule {
@@ -78,8 +81,5 @@ struct KernelLayout {
 
 // Throws Error 218 if the kernel uses something that no file defines, or too much shared memory.
 KernelLayout layOutKernel(const LinkedModules& linked, const LinkedFunction& kernel);
-
-// Whether the driver or the device runtime supplies a function of this name.
-bool isSystemFunction(std::string_view name);
 
 }  // namespace nogpu::ptx

@@ -166,7 +166,7 @@ std::vector<const LinkedFunction*> reachableFrom(const LinkedFunction& kernel) {
   std::unordered_set<const LinkedFunction*> seen{&kernel};
   for (std::size_t next = 0; next < functions.size(); ++next) {
     for (const LinkedFunction* callee : functions[next]->callees) {
-      if (isSystemFunction(callee->syntax->name) && !callee->syntax->defined) continue;
+      if (callee->isSystem()) continue;
       if (!callee->syntax->defined) {
         reject(*callee, fmt::format("no file defines the function '{}', which '{}' calls",
                                     callee->syntax->name, functions[next]->syntax->name));
@@ -199,7 +199,7 @@ std::vector<const LinkedFunction*> LinkedModules::indirectTargets(const Signatur
   std::vector<const LinkedFunction*> targets;
   for (const LinkedFunction& function : functions) {
     const Function& syntax = *function.syntax;
-    const bool exists = syntax.defined || isSystemFunction(syntax.name);
+    const bool exists = syntax.defined || function.isSystem();
     if (function.addressTaken && exists && !syntax.isKernel && syntax.signature == signature) {
       targets.push_back(&function);
     }
@@ -207,7 +207,11 @@ std::vector<const LinkedFunction*> LinkedModules::indirectTargets(const Signatur
   return targets;
 }
 
-bool isSystemFunction(std::string_view name) {
+bool LinkedFunction::isSystem() const {
+  const std::string_view name = syntax->name;
+  // The device runtime's own PTX may define these, but only over calls that NVIDIA's driver supplies.
+  if (name.starts_with("__cudaCDP")) return true;
+  if (syntax->defined) return false;
   return name == "vprintf" || name == "malloc" || name == "free" || name == "__assertfail" ||
          name.starts_with("cuda") || name.starts_with("__cuda") || name.starts_with("cnp") ||
          name.starts_with("__nv_aligned_device_malloc") || name == "__cxa_pure_virtual";

@@ -28,7 +28,8 @@ KernelInfo describeKernel(const LinkedModules& linked, const LinkedFunction& ker
                   .requiredCluster = function.requiredCluster,
                   .maxRegisters = function.maxRegisters,
                   .ptxVersion = module.version,
-                  .target = module.target};
+                  .target = module.target,
+                  .index = linked.kernels.size()};
   if (!layout.usesReservedShared) info.firstSharedAddress = linked.reservedSharedBytes;
   for (const Operand& formal : function.parameters) {
     const Variable& variable = function.variables[formal.index];

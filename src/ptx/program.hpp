@@ -35,6 +35,7 @@ struct KernelInfo {
   std::optional<int> maxRegisters;      // .maxnreg
   int ptxVersion = 0;                   // 10 * major + minor
   machine::Target target;
+  std::size_t index = 0;  // in Program::kernels()
 };
 
 // Module variables live in two blocks of device memory, so that code refers to them by offset.

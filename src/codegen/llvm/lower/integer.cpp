@@ -1,0 +1,131 @@
+// Integer arithmetic.
+
+#include <array>
+
+#include "codegen/llvm/lower/families.hpp"
+
+namespace nogpu::codegen::lower {
+namespace {
+
+template <typename Operation>
+void forEachHalf(Emitter& e, const Operation& operation) {
+  const Type element = elementOf(e.type());
+  const Vals a = regroup({e.source(1)}, bitsOf(element));
+  const Vals b = regroup({e.source(2)}, bitsOf(element));
+  Vals results;
+  for (std::size_t index = 0; index < a.size(); ++index) {
+    results.push_back(operation(a[index].withSign(isSigned(element)), b[index]));
+  }
+  e.result(join(results));
+}
+
+// Applies .sat, the incoming carry of addc, subc and madc, and .cc.
+void finishSum(Emitter& e, Val a, Val b, bool subtract) {
+  if (e.has("sat")) {
+    e.result(intrinsic(subtract ? llvm::Intrinsic::ssub_sat : llvm::Intrinsic::sadd_sat, {a, b}));
+    return;
+  }
+  const auto combine = [&](Val x, Val y) { return (subtract ? x - y : x + y).asUnsigned(); };
+  const auto wrapped = [&](Val before, Val after) { return subtract ? after > before : after < before; };
+  const bool takesCarry = e.spelling().opcode.ends_with('c');
+  const Val partial = combine(a, b);
+  const Val total = takesCarry ? combine(partial, e.carry().resize(a.width())) : partial;
+  if (e.has("cc")) e.setCarry(wrapped(a, partial) | wrapped(partial, total));
+  e.result(total);
+}
+
+void emitAdd(Emitter& e) {
+  if (isPacked(e.type())) {
+    forEachHalf(e, [](Val a, Val b) { return a + b; });
+  } else {
+    finishSum(e, e.source(1), e.source(2), e.spelling().opcode.starts_with("sub"));
+  }
+}
+
+Val wideProduct(Val a, Val b) { return a.resize(2 * a.width()) * b.resize(2 * a.width()); }
+
+Val highProduct(Val a, Val b) {
+  if (a.width() < 64) return (wideProduct(a, b) >> a.width()).resize(a.width());
+  // Thread IR has no 128-bit integers.
+  const Vals x = regroup({a}, 32);
+  const Vals y = regroup({b}, 32);
+  const Val middle = wideProduct(x[1], y[0]) + (wideProduct(x[0], y[0]) >> 32);
+  const Val other = wideProduct(x[0], y[1]) + (middle & 0xFFFFFFFF);
+  const Val high = wideProduct(x[1], y[1]) + (middle >> 32) + (other >> 32);
+  return a.isSigned() ? high - ((a >> 63) & b) - ((b >> 63) & a) : high;
+}
+
+Val product(Emitter& e) {
+  const Val a = e.source(1);
+  const Val b = e.source(2);
+  if (e.spelling().opcode.ends_with("24")) {
+    const Val a24 = (a << 8) >> 8;
+    const Val b24 = (b << 8) >> 8;
+    return e.has("hi") ? (wideProduct(a24, b24) >> 16).resize(32) : a24 * b24;
+  }
+  if (e.has("wide")) return wideProduct(a, b);
+  return e.has("hi") ? highProduct(a, b) : a * b;
+}
+
+void emitMultiply(Emitter& e) { e.result(product(e)); }
+void emitMultiplyAdd(Emitter& e) { finishSum(e, product(e), e.source(3), false); }
+
+void emitAbsoluteDifference(Emitter& e) {
+  const Val a = e.source(1);
+  const Val b = e.source(2);
+  e.result(e.source(3) + select(a < b, b - a, a - b));
+}
+
+// The host would trap on a zero divisor and on the lowest integer over -1, so both divide by 1 instead.
+void emitDivide(Emitter& e) {
+  const Val a = e.source(1);
+  const Val b = e.source(2);
+  const Val byZero = b == 0;
+  Val divisor = select(byZero, 1, b);
+  if (a.isSigned() && (b == -1).constant() != 0) {
+    divisor = select((b == -1) & (a == (like(a, 1) << (a.width() - 1))), 1, divisor);
+  }
+  using Opcode = llvm::Instruction::BinaryOps;
+  const Opcode ifSigned = e.is("div") ? Opcode::SDiv : Opcode::SRem;
+  const Opcode ifUnsigned = e.is("div") ? Opcode::UDiv : Opcode::URem;
+  const Val value =
+      a.with(e.builder().CreateBinOp(a.isSigned() ? ifSigned : ifUnsigned, a.ir(), divisor.ir()));
+  e.result(select(byZero, -1, value));
+}
+
+void emitExtreme(Emitter& e) {
+  forEachHalf(e, [&](Val a, Val b) {
+    const Val extreme = e.is("min") ? min(a, b) : max(a, b);
+    return e.has("relu") ? max(extreme, 0) : extreme;
+  });
+}
+
+void emitDotProduct(Emitter& e) {
+  const Vals a = regroup({e.source(1)}, e.is("dp4a") ? 8 : 16);
+  const Vals b = regroup({e.source(2)}, 8);
+  const std::size_t first = e.has("hi") ? 2 : 0;
+  Val sum = e.source(3);
+  for (std::size_t index = 0; index < a.size(); ++index) {
+    sum = sum + a[index].withSign(isSigned(e.type(0))).resize(32) *
+                    b[first + index].withSign(isSigned(e.type(1))).resize(32);
+  }
+  e.result(sum);
+}
+
+constexpr auto kHandlers = std::to_array<Handler>({
+    {"add|sub|addc|subc", emitAdd},
+    {"mul|mul24", emitMultiply},
+    {"mad|madc|mad24", emitMultiplyAdd},
+    {"sad", emitAbsoluteDifference},
+    {"div|rem", emitDivide},
+    {"abs", [](Emitter& e) { e.result(abs(e.source(1))); }},
+    {"neg", [](Emitter& e) { e.result(-e.source(1)); }},
+    {"min|max", emitExtreme},
+    {"dp4a|dp2a", emitDotProduct},
+});
+
+}  // namespace
+
+std::span<const Handler> integerHandlers() { return kHandlers; }
+
+}  // namespace nogpu::codegen::lower

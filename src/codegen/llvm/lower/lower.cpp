@@ -1,0 +1,79 @@
+#include "codegen/llvm/lower/lower.hpp"
+
+#include <llvm/IR/Module.h>
+
+#include <utility>
+
+#include "codegen/llvm/lower/families.hpp"
+#include "support/error.hpp"
+
+namespace nogpu::codegen {
+namespace lower {
+namespace {
+
+using HandlerMap = std::unordered_map<std::string_view, const Handler*>;
+
+HandlerMap byOpcode(std::initializer_list<std::span<const Handler>> families) {
+  HandlerMap map;
+  for (const auto family : families) {
+    for (const Handler& handler : family) {
+      for (const std::string_view opcode : ptx::split(handler.opcodes, '|')) map[opcode] = &handler;
+    }
+  }
+  return map;
+}
+
+void appendWordTypes(const std::vector<Operand>& formals, const ptx::Function& function,
+                     llvm::LLVMContext& context, std::vector<llvm::Type*>& types) {
+  for (const Operand& formal : formals) {
+    const WordLayout words = wordsOf(formal, function);
+    types.insert(types.end(), words.count, llvm::Type::getIntNTy(context, 8 * words.bytes));
+  }
+}
+
+llvm::Function* declare(const ptx::Function& function, llvm::Module& module) {
+  llvm::LLVMContext& context = module.getContext();
+  std::vector<llvm::Type*> parameters{llvm::PointerType::get(context, 0), llvm::Type::getInt32Ty(context)};
+  std::vector<llvm::Type*> results;
+  if (!function.isKernel) appendWordTypes(function.parameters, function, context, parameters);
+  appendWordTypes(function.results, function, context, results);
+  llvm::Type* result = results.empty() ? llvm::Type::getVoidTy(context) : results[0];
+  if (results.size() > 1) result = llvm::StructType::get(context, results);
+  // The prefix keeps a device function from being taken for the C library's function of the same name.
+  return llvm::Function::Create(
+      llvm::FunctionType::get(result, parameters, false),
+      function.isKernel ? llvm::Function::ExternalLinkage : llvm::Function::InternalLinkage,
+      "ptx." + std::string(function.name), module);
+}
+
+}  // namespace
+
+const Handler& handlerFor(const ptx::Spelling& spelling) {
+  static const HandlerMap kFloat = byOpcode({floatHandlers()});
+  static const HandlerMap kOther =
+      byOpcode({integerHandlers(), bitHandlers(), compareHandlers(), convertHandlers(), memoryHandlers(),
+                atomicHandlers(), controlHandlers(), collectiveHandlers(), videoHandlers()});
+  const bool isFloat = !isIntegerOrBits(elementOf(spelling.types[0])) && kFloat.contains(spelling.opcode);
+  const HandlerMap& map = isFloat ? kFloat : kOther;
+  const auto found = map.find(spelling.opcode);
+  if (found == map.end()) internalError(fmt::format("'{}' has no lowering", spelling.text));
+  return *found->second;
+}
+
+}  // namespace lower
+
+LoweredKernel lowerKernel(const ptx::Program& program, const ptx::KernelInfo& kernel, llvm::Module& module) {
+  lower::KernelScope scope{lower::planKernel(program, kernel)};
+  const auto& functions = scope.plan.layout.functions;
+  for (const ptx::LinkedFunction* function : functions) {
+    scope.functions[function] = lower::declare(*function->syntax, module);
+  }
+  for (const ptx::LinkedFunction* function : functions) lower::Emitter(scope, *function).emitFunction();
+  return {.entry = scope.functions.at(functions.front()),
+          .sites = std::move(scope.sites),
+          .stackBytes = scope.plan.stackBytes,
+          .stackAlignment = scope.plan.stackAlignment,
+          .unboundedStack = scope.plan.unboundedStack};
+}
+
+}  // namespace nogpu::codegen

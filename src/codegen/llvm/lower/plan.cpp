@@ -1,0 +1,158 @@
+#include "codegen/llvm/lower/plan.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "support/error.hpp"
+
+namespace nogpu::codegen::lower {
+namespace {
+
+using ptx::Instruction;
+using ptx::Operand;
+using ptx::StateSpace;
+using Kind = Operand::Kind;
+
+// Far above any GPU's limit, which the launch applies, and far below what would overflow an address.
+constexpr std::uint64_t kMaxStackBytes = std::uint64_t{1} << 30;
+constexpr std::uint64_t kMaxCallParameterBytes = std::uint64_t{1} << 16;
+
+std::uint32_t checkedStackBytes(std::uint64_t bytes, const ptx::Function& function) {
+  if (bytes > kMaxStackBytes) {
+    fail(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "'{}' needs {} bytes of local memory for each thread",
+         function.name, bytes);
+  }
+  return bytes;
+}
+
+template <typename Visit>
+void forEachRegister(const Operand& operand, const Visit& visit) {
+  if (operand.is(Kind::Register)) visit(operand);
+  for (const Operand& element : operand.elements) forEachRegister(element, visit);
+}
+
+bool writesFirstOperand(const Instruction& instruction) {
+  const auto& rules = instruction.spelling->operands;
+  return !instruction.operands.empty() && (rules.empty() || rules[0].written);
+}
+
+void planRegisters(const ptx::Function& function, const ptx::KernelInfo& kernel, FunctionPlan& plan) {
+  std::unordered_map<std::uint32_t, int> writes;
+  for (const Instruction& instruction : function.body) {
+    if (!writesFirstOperand(instruction)) continue;
+    forEachRegister(instruction.operands[0], [&](const Operand& target) {
+      ++writes[target.index];
+      const bool isFloat = target.type == ptx::Type::F32 || target.type == ptx::Type::F64;
+      if (isFloat && bitsOf(target.type) == bitsOf(target.declared))
+        plan.floatRegisters[target.index] = target.type;
+    });
+  }
+  if (!function.isKernel) return;
+  for (const Instruction& instruction : function.body) {
+    if (instruction.spelling->opcode != "mov") continue;
+    const Operand& target = instruction.operands[0];
+    const Operand& source = instruction.operands[1];
+    if (!target.is(Kind::Register) || writes[target.index] != 1) continue;
+    if (source.is(Kind::FrameVariable) && source.index < kernel.parameters.size()) {
+      plan.parameterAddresses[target.index] = kernel.parameters[source.index].offset + source.value;
+    } else if (source.is(Kind::Register) && plan.parameterAddresses.contains(source.index)) {
+      plan.parameterAddresses[target.index] = plan.parameterAddresses.at(source.index);
+    }
+  }
+}
+
+// The frame variables that are used other than by ld.param, st.param and call.
+std::unordered_set<std::uint32_t> findAddressed(const ptx::Function& function) {
+  std::unordered_set<std::uint32_t> addressed;
+  for (const Instruction& instruction : function.body) {
+    for (const Operand& operand : instruction.operands) {
+      const bool inMemory = operand.is(Kind::Address) && instruction.spelling->space != StateSpace::Param;
+      const Operand& base = inMemory ? operand.elements[0] : operand;
+      if (base.is(Kind::FrameVariable)) addressed.insert(base.index);
+    }
+  }
+  return addressed;
+}
+
+void planFrame(const ptx::Function& function, FunctionPlan& plan, std::uint32_t& stackAlignment) {
+  const auto place = [&](std::uint64_t size, std::uint32_t alignment) {
+    const std::uint32_t offset = alignUp(plan.frameBytes, alignment);
+    plan.frameBytes = checkedStackBytes(offset + size, function);
+    stackAlignment = std::max(stackAlignment, alignment);
+    return offset;
+  };
+  const auto addressed = findAddressed(function);
+  plan.frameOffsets.resize(function.variables.size());
+  for (std::size_t index = function.isKernel ? function.parameters.size() : 0;
+       index < function.variables.size(); ++index) {
+    const ptx::Variable& variable = function.variables[index];
+    if (variable.space == StateSpace::Param &&
+        (variable.size == 0 || variable.size > kMaxCallParameterBytes)) {
+      fail(CUDA_ERROR_NOT_SUPPORTED,
+           "parameter '{}' of '{}' has no size or more than {} bytes, which is not supported", variable.name,
+           function.name, kMaxCallParameterBytes);
+    }
+    if (!addressed.contains(index)) continue;
+    if (variable.space == StateSpace::Local) {
+      plan.frameOffsets[index] = place(variable.size, variable.alignment);
+    } else {
+      // Calls copy it in whole words.
+      plan.frameOffsets[index] = place(alignUp(variable.size, 8), std::max(variable.alignment, 8U));
+      plan.spillsParameters = true;
+    }
+  }
+  bool needsScratch = false;
+  for (const Instruction& instruction : function.body) {
+    const ptx::Spelling& spelling = *instruction.spelling;
+    needsScratch = needsScratch || (spelling.opcode == "atom" && spelling.types[0] == ptx::Type::B128);
+    plan.allocatesStack =
+        plan.allocatesStack || spelling.opcode == "alloca" || spelling.opcode == "stackrestore";
+  }
+  if (needsScratch) plan.scratchOffset = place(16, 16);
+}
+
+class StackMeasure {
+ public:
+  explicit StackMeasure(KernelPlan& plan) : plan_(plan) {}
+
+  std::uint32_t depthFrom(const ptx::LinkedFunction* function) {
+    if (const auto known = depths_.find(function); known != depths_.end()) return known->second;
+    FunctionPlan& own = plan_.functions.at(function);
+    if (!open_.insert(function).second) {
+      // A frame of its own, however small, makes endless recursion overflow the stack, as on a GPU.
+      own.frameBytes = std::max(own.frameBytes, plan_.stackAlignment);
+      plan_.unboundedStack = true;
+      return 0;
+    }
+    std::uint64_t deepest = 0;
+    for (const ptx::LinkedFunction* callee : function->callees) {
+      if (plan_.functions.contains(callee)) deepest = std::max<std::uint64_t>(deepest, depthFrom(callee));
+    }
+    open_.erase(function);
+    return depths_[function] = checkedStackBytes(own.frameBytes + deepest, *function->syntax);
+  }
+
+ private:
+  KernelPlan& plan_;
+  std::unordered_set<const ptx::LinkedFunction*> open_;
+  std::unordered_map<const ptx::LinkedFunction*, std::uint32_t> depths_;
+};
+
+}  // namespace
+
+KernelPlan planKernel(const ptx::Program& program, const ptx::KernelInfo& kernel) {
+  const ptx::LinkedModules& linked = program.modules();
+  const ptx::LinkedFunction* entry = linked.kernelFunctions.at(kernel.index);
+  KernelPlan plan{linked, kernel, layOutKernel(linked, *entry)};
+  for (const ptx::LinkedFunction* function : plan.layout.functions) {
+    FunctionPlan& own = plan.functions[function];
+    planRegisters(*function->syntax, kernel, own);
+    planFrame(*function->syntax, own, plan.stackAlignment);
+    plan.unboundedStack = plan.unboundedStack || own.allocatesStack;
+  }
+  for (auto& [function, own] : plan.functions) own.frameBytes = alignUp(own.frameBytes, plan.stackAlignment);
+  plan.stackBytes = StackMeasure(plan).depthFrom(entry);
+  return plan;
+}
+
+}  // namespace nogpu::codegen::lower

@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <array>
+
+#include "codegen/llvm/lower/emitter.hpp"
+
+namespace nogpu::codegen::lower {
+namespace {
+
+// Cooperative groups keep their scratch space here, and expect 288 bytes.
+constexpr std::uint32_t kSecondReservedRegion = 256;
+
+// For a vector, the row gives x. A cluster is always one block.
+constexpr auto kDirect = std::to_array<std::pair<std::string_view, Special>>({
+    {"%tid.x", Special::TidX},
+    {"%ntid.x", Special::NtidX},
+    {"%ctaid.x", Special::CtaidX},
+    {"%nctaid.x", Special::NctaidX},
+    {"%clusterid.x", Special::CtaidX},
+    {"%nclusterid.x", Special::NctaidX},
+    {"%laneid", Special::LaneId},
+    {"%warpid", Special::WarpId},
+    {"%nwarpid", Special::WarpsPerSm},
+    {"%smid", Special::SmId},
+    {"%nsmid", Special::SmCount},
+    {"%gridid", Special::GridId},
+    {"%dynamic_smem_size", Special::DynamicSharedBytes},
+});
+
+Val laneMask(Emitter& e, std::string_view name) {
+  const Val lane = e.special(Special::LaneId);
+  if (name.ends_with("eq")) return like(lane, 1) << lane;
+  const Val from = like(lane, name.ends_with("ge") || name.ends_with("lt") ? -1 : -2) << lane;
+  return name.ends_with("ge") || name.ends_with("gt") ? from : ~from;
+}
+
+Val reservedShared(Emitter& e, std::string_view name) {
+  if (name.ends_with("end") || name.ends_with("cap"))
+    return e.integer(32, e.kernel().plan.linked.reservedSharedBytes);
+  return e.integer(32, name.ends_with('1') ? kSecondReservedRegion : 0);
+}
+
+}  // namespace
+
+// The caller keeps as many of the low bits as the operand has.
+Val readSpecialRegister(Emitter& e, const Operand& operand) {
+  const ptx::SpecialRegister& entry = ptx::specialRegisters()[operand.index];
+  const std::string_view name = operand.text;
+  if (entry.refused) e.refuse(fmt::format("the special register '{}'", name));
+  const auto* direct =
+      std::ranges::find_if(kDirect, [&](const auto& row) { return row.first == entry.name; });
+  if (direct != kDirect.end()) {
+    const int dimension = entry.name.ends_with(".x") ? name.back() - 'x' : 0;
+    return e.special(static_cast<Special>(static_cast<int>(direct->second) + dimension));
+  }
+  if (name.starts_with("%lanemask")) return laneMask(e, name);
+  if (name.starts_with("%reserved_smem")) return reservedShared(e, name);
+  if (name.starts_with("%clock") || name.starts_with("%globaltimer")) {
+    const Val time = e.wrap(name.starts_with("%clock") ? e.ops().cycles() : e.ops().nanoseconds());
+    return name.ends_with("_hi") ? time >> 32 : time;
+  }
+  if (name == "%envreg1") return e.special(Special::GridWorkspace) >> 32;
+  if (name == "%envreg2") return e.special(Special::GridWorkspace);
+  const KernelPlan& plan = e.kernel().plan;
+  if (name == "%total_smem_size") return e.special(Special::DynamicSharedBytes) + plan.info.staticSharedBytes;
+  if (name == "%aggr_smem_size")
+    return e.special(Special::DynamicSharedBytes) + plan.info.dynamicSharedAddress;
+  if (name == "%is_explicit_cluster") {
+    const ptx::Function& kernel = *plan.layout.functions.front()->syntax;
+    return e.wrap(e.builder().getInt1(kernel.explicitCluster || kernel.requiredCluster));
+  }
+  // What is left are the other environment registers, and the block's place in and the size of its cluster.
+  return e.integer(32, entry.name.starts_with("%cluster_ncta") ? 1 : 0);
+}
+
+}  // namespace nogpu::codegen::lower
