@@ -15,6 +15,8 @@ namespace nogpu::abi {
 
 inline constexpr unsigned kWarpSize = 32;
 inline constexpr unsigned kBarrierCount = 16;
+// Generic addresses set aside for each block's shared memory.
+inline constexpr std::uint32_t kSharedWindowBytes = 512 * 1024;
 
 // Global takes a 64-bit generic address, so it also serves generic, constant and indexed parameter accesses.
 // Shared and Local take 32-bit addresses.

@@ -10,6 +10,9 @@
 
 namespace nogpu::codegen {
 
+// What single-precision arithmetic gives for any NaN.
+inline constexpr std::uint32_t kGpuNan = 0x7FFFFFFF;
+
 // The comments give `detail`, and then the operands.
 enum class Op : std::uint8_t {
   Special,     // Special

@@ -59,7 +59,7 @@ enum class Special : std::uint8_t {
 };
 
 // The extent of the shared window, for isspacep.
-inline constexpr std::uint32_t kSharedWindowBytesBound = 512 * 1024;
+inline constexpr std::uint32_t kSharedWindowBytesBound = abi::kSharedWindowBytes;
 
 using abi::BarrierOp;
 using abi::ReduceOp;

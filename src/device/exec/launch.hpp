@@ -29,7 +29,8 @@ class ExecutionContext {
   ExecutionContext& operator=(const ExecutionContext&) = delete;
 
   // Ends this context's running grids, and those started later, with `cause`. A kernel fault does the same.
-  void abort(const Error& cause);
+  // False if there already was a cause, which then stays.
+  bool abort(const Error& cause);
   std::optional<Error> abortCause() const;
 
   const machine::GpuProfile& gpu() const { return gpu_; }

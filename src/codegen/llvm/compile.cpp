@@ -1,0 +1,160 @@
+// The pipeline from PTX to object code. NOGPU_DUMP_IR names a folder that gets the IR after each stage.
+
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+
+#include <cstdlib>
+
+#include "codegen/llvm/exact_engine.hpp"
+#include "codegen/llvm/host_target.hpp"
+#include "codegen/llvm/lower/lower.hpp"
+#include "codegen/llvm/passes.hpp"
+#include "codegen/llvm/vector/vector_engine.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+
+namespace nogpu::codegen {
+using namespace llvm;
+
+namespace {
+
+// These neither duplicate nor merge convergent calls, nor use one lane's path to rewrite another's values.
+constexpr StringLiteral kTidy = "function(early-cse,instsimplify,simplifycfg,adce)";
+constexpr StringLiteral kNormalizeLoops = "function(lower-switch,fix-irreducible,loop-simplify)";
+constexpr StringLiteral kOptimizeExact = "function(instsimplify,simplifycfg,early-cse)";
+// No SLP vectoriser: it costs many times the rest, and the code is already as wide as it should be.
+constexpr StringLiteral kOptimizeVector =
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse<memssa>,"
+    "instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+
+class Compilation {
+ public:
+  Compilation(const ptx::Program& program, const ptx::KernelInfo& kernel, const Variant& variant)
+      : kernel_(kernel), variant_(variant), module_("kernel", context_) {
+    context_.setDiscardValueNames(dumpFolder_ == nullptr);
+    target_.adopt(module_);
+    LoweredKernel lowered = lowerKernel(program, kernel, module_);
+    entry_ = lowered.entry;
+    object_.sites = std::move(lowered.sites);
+    object_.traits.stackAlignment = lowered.stackAlignment;
+    object_.traits.stackBytes = alignUp(lowered.stackBytes, lowered.stackAlignment);
+    object_.traits.unboundedStack = lowered.unboundedStack;
+    for (Function* function : definedFunctions()) function->setLinkage(GlobalValue::InternalLinkage);
+    entry_->setLinkage(GlobalValue::ExternalLinkage);
+    finishStage("lowered");
+  }
+
+  KernelObject run() && {
+    target_.runPasses(module_, "function(simplifycfg,sroa)");
+    // Before any other simplification, so that the bits cannot depend on what an engine inlines.
+    for (Function* function : definedFunctions()) canonicalizeNans(*function);
+    if (variant_.engine == Engine::Vector) {
+      try {
+        buildVectorCode();
+      } catch (const Declined& declined) {
+        return {.declined = declined.what()};
+      }
+    } else {
+      buildExactCode();
+    }
+    entry_->setName(kEntrySymbol);
+    finishStage("optimized");
+    object_.elf = target_.emitObject(module_);
+    dump("o", object_.elf);
+    return std::move(object_);
+  }
+
+ private:
+  void buildExactCode() {
+    target_.runPasses(module_, "always-inline,globaldce");
+    prepare({});
+    for (Function* function : definedFunctions()) expandForExactEngine(*function, function == entry_, variant_, object_.traits);
+    finishStage("expanded");
+    target_.runPasses(module_, kOptimizeExact);
+  }
+
+  void buildVectorCode() {
+    if (object_.traits.unboundedStack) throw Declined("it is recursive, or its stack grows as it runs");
+    inlineEverything(*entry_);
+    target_.runPasses(module_, "globaldce,function(sroa,simplifycfg)");
+    const GroupLayout layout = chooseGroupLayout(*entry_, variant_, target_.vectorUnit());
+    object_.traits.groupSize = layout.size;
+    prepare(layout);
+    rebasePointerInductions(*entry_);
+    target_.runPasses(module_, "function(adce,loop-simplify,lcssa)");
+    finishStage("prepared");
+    entry_ = vectorize(*entry_, {layout, variant_, kernel_, target_}, object_.traits);
+    finishStage("vectorized");
+    target_.runPasses(module_, kOptimizeVector);
+  }
+
+  void prepare(GroupLayout layout) {
+    if (!object_.traits.unboundedStack) layout.stackBytes = object_.traits.stackBytes;
+    for (Function* function : definedFunctions()) expandThreadIndexes(*function, function == entry_, layout);
+    target_.runPasses(module_, kTidy);
+    target_.runPasses(module_, kNormalizeLoops);
+    const LoopFacts facts = insertYields(module_);
+    object_.traits.hasLoops = facts.hasLoops;
+    object_.traits.canWait = facts.canWait;
+    for (Function* function : definedFunctions()) {
+      object_.traits.usesParamWindow |= any_of(threadCalls(*function), [](ThreadCall call) {
+        return call.op() == Op::Special && static_cast<Special>(call.detail()) == Special::ParamWindow;
+      });
+    }
+  }
+
+  SmallVector<Function*> definedFunctions() {
+    SmallVector<Function*> defined;
+    for (Function& function : module_) {
+      if (!function.isDeclaration()) defined.push_back(&function);
+    }
+    return defined;
+  }
+
+  void dump(StringRef suffix, StringRef contents) const {
+    constexpr std::size_t kLongestName = 160;
+    if (dumpFolder_ == nullptr) return;
+    const std::string name = fmt::format("{}.{}.{}", kernel_.name.substr(0, kLongestName),
+                                         variant_.engine == Engine::Vector ? "vector" : "exact", suffix.str());
+    writeFileAtomically(std::filesystem::path(dumpFolder_) / name, contents);
+  }
+
+  void finishStage(const std::string& stage) {
+    std::string text;
+    raw_string_ostream stream(text);
+    if (dumpFolder_ != nullptr) {
+      stream << module_;
+      dump(stage + ".ll", std::exchange(text, {}));
+    }
+    if (verifyModule(module_, &stream)) internalError(fmt::format("the {} IR of {} is invalid: {}", stage, kernel_.name, text));
+  }
+
+  const ptx::KernelInfo& kernel_;
+  const Variant& variant_;
+  const char* dumpFolder_ = std::getenv("NOGPU_DUMP_IR");
+  HostTarget target_;
+  LLVMContext context_;
+  Module module_;
+  Function* entry_ = nullptr;
+  KernelObject object_;
+};
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] CompileFunction nogpuCompile;
+
+int nogpuCompile(const ptx::Program& program, const ptx::KernelInfo& kernel, const Variant& variant,
+                 KernelObject& object, std::string& reason) {
+  try {
+    object = Compilation(program, kernel, variant).run();
+    return CUDA_SUCCESS;
+  } catch (const nogpu::Error& error) {
+    reason = error.what();
+    return error.code();
+  } catch (const std::exception& error) {
+    reason = fmt::format("compiling {} failed: {}", kernel.name, error.what());
+    return CUDA_ERROR_UNKNOWN;
+  }
+}
+
+}  // namespace nogpu::codegen

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <boost/context/detail/fcontext.hpp>
+
+#include "device/exec/access_faults.hpp"
+#include "device/exec/grid.hpp"
+
+namespace nogpu::device {
+
+// A resident block, and then the next one that it claims. Generated code runs on fibers, whose stacks are
+// small: anything that allocates, formats or throws is handed to the worker's own stack.
+class BlockTask : public Task {
+ public:
+  BlockTask(Grid& grid, Worker& worker, BlockRange blocks, const abi::Calls& calls);
+  Step run() final;
+
+ protected:
+  using FiberState = boost::context::detail::fcontext_t;
+
+  struct Context : abi::KernelContext {
+    BlockTask* task;
+  };
+
+  // Until the claimed blocks are done or must give way. Throws Error for a fault.
+  virtual Step runBlocks() = 0;
+  // What a new fiber runs.
+  virtual void fiberMain() = 0;
+
+  // The calls that need nothing from a derived class.
+  static abi::Calls commonCalls();
+  template <typename Derived>
+  static Derived& from(abi::KernelContext* context) {
+    return static_cast<Derived&>(*static_cast<Context*>(context)->task);
+  }
+
+  // Points the context at the next claimed block. False if there is none.
+  bool advanceBlock();
+
+  FiberState makeFiber(std::byte* stackTop);
+  // Runs the fiber until it calls suspend(), and gives the state to resume it from.
+  FiberState resume(FiberState fiber, std::byte* stackTop);
+  void suspend();
+  // From a fiber: runs `work` on the worker's stack. If it throws, the fiber is never resumed.
+  template <typename Work>
+  void onWorkerStack(const Work& work) {
+    errand_ = {[](const void* erased) { (*static_cast<const Work*>(erased))(); }, &work};
+    suspend();
+  }
+
+  void refillBudget();
+  // "block (0,0,0), thread (1,0,0), at a.cu:3"
+  std::string describeThread(unsigned thread, unsigned site) const;
+  [[noreturn]] void faultAt(unsigned lane, unsigned site, CUresult code, std::string_view what) const;
+
+  Context& context() { return context_; }
+  const codegen::KernelTraits& traits() const { return grid_.executable().object.traits; }
+  void callEntry() { entry_(&context_); }
+  StackPool::Shelf& stacks() { return stacks_; }
+
+ private:
+  struct Errand {
+    void (*call)(const void*) = nullptr;
+    const void* work = nullptr;
+  };
+
+  std::uint64_t runRoutine(unsigned site, unsigned lane, abi::Routine routine);
+  void trap(unsigned site, std::uint32_t lanes, abi::TrapCause cause);
+  void escapeAccessFault();
+
+  Context context_{};
+  Grid& grid_;
+  Worker& worker_;
+  BlockRange blocks_;
+  bool blocksAreAdjacent_ = false;
+  abi::KernelEntry entry_;
+  StackPool::Shelf& stacks_;
+  std::optional<BlockMemoryPool::Lease> memory_;
+  FaultCatcher catcher_;
+  FiberState workerState_ = nullptr;
+  Errand errand_;
+  bool accessFaulted_ = false;
+};
+
+}  // namespace nogpu::device

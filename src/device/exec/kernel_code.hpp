@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "codegen/kernel_object.hpp"
+#include "codegen/loaded_code.hpp"
+#include "device/exec/launch.hpp"
+
+namespace nogpu::device {
+
+// One compiled variant of a kernel.
+struct Executable {
+  codegen::Variant variant;
+  codegen::KernelObject object;
+  std::optional<codegen::LoadedCode> code;  // empty if declined
+};
+
+// What --stats reports. It outlives the kernel's module.
+struct KernelUsage {
+  struct OnEngine {
+    std::atomic<std::uint64_t> launches = 0;
+    std::atomic<std::int64_t> nanoseconds = 0;
+  };
+  OnEngine& on(codegen::Engine engine) { return engine == codegen::Engine::Vector ? vector : exact; }
+
+  std::string name;  // demangled
+  OnEngine exact;
+  OnEngine vector;
+  std::atomic<std::int64_t> compileNanoseconds = 0;
+  std::mutex mutex;
+  std::string declined;
+};
+
+class KernelCode {
+ public:
+  KernelCode(std::shared_ptr<const ptx::Program> program, const ptx::KernelInfo& kernel);
+
+  const ptx::KernelInfo& info() const { return kernel_; }
+  KernelUsage& usage() const { return *usage_; }
+
+  // Picks the engine for this launch, and compiles if need be.
+  const Executable& choose(const Launch& launch);
+
+ private:
+  enum class Source : std::uint8_t { CacheOnly, Compile };
+  codegen::Variant vectorVariant(const Launch& launch) const;
+  const Executable* find(const codegen::Variant& variant, Source source);
+  bool deservesVectorCode(const Launch& launch, const codegen::Variant& exact);
+
+  std::shared_ptr<const ptx::Program> program_;
+  const ptx::KernelInfo& kernel_;
+  std::shared_ptr<KernelUsage> usage_;
+  std::mutex mutex_;
+  std::list<Executable> executables_;
+  std::vector<codegen::Variant> notInCache_;
+};
+
+}  // namespace nogpu::device

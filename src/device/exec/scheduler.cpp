@@ -1,0 +1,269 @@
+#include "device/exec/scheduler.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "device/exec/access_faults.hpp"
+#include "device/exec/host_waits.hpp"
+#include "machine/settings.hpp"
+#include "support/log.hpp"
+
+namespace nogpu::device {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// A short wait is usually for a block that another worker is running, which more blocks would not help.
+constexpr unsigned kRoundsBeforeBlocked = 8;
+// Some waits look like work. So more blocks are also admitted when none ends for this long, then twice as
+// long.
+constexpr Clock::duration kFirstPatience = 10ms;
+constexpr Clock::duration kStallTime = 3s;
+// Time is counted in bounded steps, so that a stopped process does not seem stalled when it resumes.
+constexpr Clock::duration kLongestStallStep = 100ms;
+constexpr Clock::duration kIdleSpin = 50us;
+constexpr unsigned kStuckRoundsBeforeSleep = 2000;
+constexpr Clock::duration kStuckSleep = 100us;
+
+struct JobEntry {
+  std::shared_ptr<Job> job;
+  // Changed under the scheduler's mutex.
+  std::size_t tasks = 0;
+  std::uint64_t claimedSeen = 0;
+  Clock::time_point overdueAt = Clock::time_point::max();
+  Clock::duration patience = kFirstPatience;
+  bool stallReported = false;
+
+  std::atomic<std::size_t> blockedTasks = 0;
+  std::atomic<std::size_t> stuckTasks = 0;
+};
+
+struct Resident {
+  std::shared_ptr<JobEntry> entry;
+  std::unique_ptr<Task> task;
+  unsigned waitingRounds = 0;
+  bool blocked = false;
+  bool stuck = false;
+
+  void note(Task::Step step) {
+    const bool waits = step == Task::Step::Polling || step == Task::Step::Stuck;
+    waitingRounds = waits ? std::min(waitingRounds + 1, kRoundsBeforeBlocked) : 0;
+    update(blocked, waitingRounds == kRoundsBeforeBlocked, entry->blockedTasks);
+    update(stuck, step == Task::Step::Stuck, entry->stuckTasks);
+  }
+
+ private:
+  static void update(bool& flag, bool value, std::atomic<std::size_t>& total) {
+    if (flag == value) return;
+    flag = value;
+    if (value) {
+      ++total;
+    } else {
+      --total;
+    }
+  }
+};
+
+struct WorkerState {
+  Worker worker;
+  std::vector<Resident> residents;
+  std::vector<std::pair<std::shared_ptr<JobEntry>, std::size_t>> admissions;
+  unsigned stuckRounds = 0;
+  std::uint64_t progressSeen = 0;
+  Clock::time_point lastStuckRound;
+  Clock::duration stalledFor{};
+
+  std::size_t tasksOf(const JobEntry& entry) const {
+    return std::ranges::count(residents, &entry,
+                              [](const Resident& resident) { return resident.entry.get(); });
+  }
+};
+
+}  // namespace
+
+class Scheduler {
+ public:
+  Scheduler() {
+    installAccessFaultHandler();
+    // Workers inherit this mask: the program's signal handlers must not run on a fiber's small stack.
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    for (int i = 0; i < machine::settings().threads; ++i) std::thread([this] { work(); }).detach();
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  void add(std::shared_ptr<Job> job) {
+    auto entry = std::make_shared<JobEntry>();
+    entry->job = std::move(job);
+    {
+      const std::scoped_lock lock(mutex_);
+      const auto place = std::ranges::upper_bound(jobs_, entry->job->priority(), {},
+                                                  [](const auto& other) { return other->job->priority(); });
+      jobs_.insert(place, std::move(entry));
+      ++jobsAdded_;
+    }
+    wake_.notify_all();
+  }
+
+ private:
+  [[noreturn]] void work() {
+    pthread_setname_np(pthread_self(), "nogpu-worker");
+    prepareThreadForKernels();
+    WorkerState state;
+    state.worker.jobsAdded_ = &jobsAdded_;
+    for (;;) {
+      planAdmissions(state);
+      if (state.residents.empty() && state.admissions.empty()) {
+        awaitJob(state.worker);
+        continue;
+      }
+      for (const auto& [entry, count] : state.admissions) admit(state, entry, count);
+      state.admissions.clear();
+      if (runRound(state)) {
+        progress_.fetch_add(1, std::memory_order_relaxed);
+        state.stuckRounds = 0;
+      } else {
+        pauseWhileStuck(state);
+      }
+    }
+  }
+
+  // A free worker takes the first job. One whose tasks have given way also takes a task of every other job,
+  // because they may be waiting for it.
+  void planAdmissions(WorkerState& state) {
+    const std::scoped_lock lock(mutex_);
+    state.worker.jobsSeen_ = jobsAdded_;
+    for (const auto& entry : jobs_) {
+      if (!entry->job->hasUnclaimedWork()) continue;
+      const std::size_t own = state.tasksOf(*entry);
+      if (own == 0) {
+        state.admissions.emplace_back(entry, 1);
+      } else if (entry->blockedTasks == entry->tasks || isOverdue(*entry)) {
+        state.admissions.emplace_back(entry, own);
+      }
+      if (state.residents.empty()) break;
+    }
+  }
+
+  static bool isOverdue(JobEntry& entry) {
+    if (!entry.job->canWait()) return false;
+    const Clock::time_point now = Clock::now();
+    const std::uint64_t claimed = entry.job->claimedParts();
+    const bool overdue = claimed == entry.claimedSeen && now >= entry.overdueAt;
+    if (overdue) entry.patience *= 2;
+    if (overdue || claimed != entry.claimedSeen) entry.overdueAt = now + entry.patience;
+    entry.claimedSeen = claimed;
+    return overdue;
+  }
+
+  void admit(WorkerState& state, const std::shared_ptr<JobEntry>& entry, std::size_t count) {
+    for (; count > 0; --count) {
+      std::size_t others = 0;
+      {
+        const std::scoped_lock lock(mutex_);
+        if (!entry->job->hasUnclaimedWork()) return;
+        others = entry->tasks++;
+      }
+      auto task = entry->job->hasRoomBeside(others) ? entry->job->startTask(state.worker) : nullptr;
+      if (task == nullptr) return release(*entry);
+      state.residents.push_back({entry, std::move(task)});
+    }
+  }
+
+  void release(JobEntry& entry) {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (--entry.tasks != 0 || entry.job->hasUnclaimedWork()) return;
+      std::erase_if(jobs_, [&](const auto& other) { return other.get() == &entry; });
+    }
+    entry.job->finish();
+  }
+
+  // False if every task is stuck.
+  bool runRound(WorkerState& state) {
+    state.worker.alone_ = state.residents.size() == 1;
+    bool progressed = false;
+    for (Resident& resident : state.residents) {
+      const Task::Step step = resident.task->run();
+      resident.note(step);
+      progressed = progressed || step != Task::Step::Stuck;
+      if (step != Task::Step::Finished) continue;
+      resident.task.reset();
+      release(*resident.entry);
+    }
+    std::erase_if(state.residents, [](const Resident& resident) { return resident.task == nullptr; });
+    return progressed;
+  }
+
+  void awaitJob(Worker& worker) {
+    const auto arrived = [&] { return jobsAdded_ != worker.jobsSeen_; };
+    for (const auto until = Clock::now() + kIdleSpin; Clock::now() < until; std::this_thread::yield()) {
+      if (arrived()) return;
+    }
+    std::unique_lock lock(mutex_);
+    if (wake_.wait_for(lock, 1s, arrived)) return;
+    lock.unlock();
+    worker.stacks_.trim();
+    lock.lock();
+    wake_.wait(lock, arrived);
+  }
+
+  void pauseWhileStuck(WorkerState& state) {
+    const Clock::time_point now = Clock::now();
+    const std::uint64_t progress = progress_.load(std::memory_order_relaxed);
+    const bool unchanged = std::exchange(state.progressSeen, progress) == progress;
+    const auto step = std::min(now - std::exchange(state.lastStuckRound, now), kLongestStallStep);
+    state.stalledFor = unchanged ? state.stalledFor + step : Clock::duration{};
+    if (state.stalledFor > kStallTime) {
+      state.stalledFor = {};
+      handleStall(state);
+    }
+    if (state.stuckRounds < kStuckRoundsBeforeSleep) {
+      ++state.stuckRounds;
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(kStuckSleep);
+    }
+  }
+
+  void handleStall(const WorkerState& state) {
+    const std::scoped_lock lock(mutex_);
+    if (std::ranges::any_of(jobs_, [](const auto& entry) { return entry->stuckTasks < entry->tasks; }))
+      return;
+    const bool hopeless = everyHostThreadWaits() && std::ranges::none_of(jobs_, [](const auto& entry) {
+                            return entry->job->hostCanWake();
+                          });
+    for (const Resident& resident : state.residents) {
+      JobEntry& entry = *resident.entry;
+      if (!std::exchange(entry.stallReported, true)) {
+        log("{}\n  {}", entry.job->describeStall(entry.tasks), resident.task->describeWait());
+      }
+      if (hopeless)
+        entry.job->abort(Error(CUDA_ERROR_LAUNCH_TIMEOUT, "it is stalled, and nothing could wake it"));
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<std::shared_ptr<JobEntry>> jobs_;  // by priority, then by age
+  std::atomic<std::uint64_t> jobsAdded_ = 0;
+  std::atomic<std::uint64_t> progress_ = 0;
+};
+
+void schedule(std::shared_ptr<Job> job) {
+  static auto* const scheduler = new Scheduler;  // never destroyed: kernels may run past exit()
+  scheduler->add(std::move(job));
+}
+
+}  // namespace nogpu::device
