@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "device/memory/address_space.hpp"
+
+namespace nogpu::device {
+
+enum class MemoryKind : std::uint8_t { Device, Pinned, Managed, Registered, Internal };
+
+// Memory of one kind, on one device. Only such memory shares a mapping.
+struct ArenaId {
+  MemoryKind kind = MemoryKind::Device;
+  int device = 0;
+  auto operator<=>(const ArenaId&) const = default;
+};
+
+struct Block {
+  AddressRange range;
+  AddressRange mapping;  // the slab around it, or `range` itself
+};
+
+// Backs parts of the unified range with pages, which are committed when first touched, and keeps count of
+// each device's capacity. Small blocks share slabs; large ones have a mapping each. Thread-safe.
+class Arenas {
+ public:
+  Arenas(AddressSpace& space, std::uint64_t capacity);
+
+  // Throws Error 2.
+  Block take(ArenaId arena, std::uint64_t size);
+  void give(ArenaId arena, const Block& block);
+
+  // Makes the bytes zero without committing them.
+  void discardPages(AddressRange range) const;
+
+  std::uint64_t freeBytes(int device) const;
+
+ private:
+  struct Slabs {
+    RangeAllocator free;
+    std::map<std::uint64_t, AddressRange> mappings;
+    std::optional<AddressRange> spare;  // empty, but still mapped
+  };
+  struct CachedMapping {
+    ArenaId arena;
+    AddressRange range;
+  };
+
+  AddressRange addSlab(ArenaId arena, Slabs& slabs);
+  AddressRange acquireMapping(ArenaId arena, std::uint64_t size);
+  void retireMapping(ArenaId arena, AddressRange range);
+  void destroyMapping(AddressRange range);
+  void checkRoom(ArenaId arena, std::uint64_t size) const;
+  std::uint64_t roomIn(ArenaId arena) const;
+
+  AddressSpace& space_;
+  const std::uint64_t capacity_;
+  const int file_;  // an address's pages lie at its offset in the unified range
+  mutable std::mutex mutex_;
+  std::map<ArenaId, Slabs> slabs_;
+  std::map<ArenaId, std::uint64_t> usedBytes_;
+  std::deque<CachedMapping> cache_;  // freed lately, oldest first
+  std::uint64_t cachedBytes_ = 0;
+};
+
+}  // namespace nogpu::device

@@ -1,0 +1,172 @@
+#include "device/memory/heap.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <vector>
+
+#include "support/error.hpp"
+
+namespace nogpu::device {
+namespace {
+
+// A GPU does not clear memory. Filling all of it would commit every page, so only the ends are filled.
+void poison(const Allocation& allocation) {
+  constexpr int kPattern = 0xcd;
+  constexpr std::uint64_t kHeadBytes = 64 << 10;
+  constexpr std::uint64_t kTailBytes = 4 << 10;
+  const std::uint64_t head = std::min(allocation.size, kHeadBytes);
+  const std::uint64_t tail = std::min(allocation.size - head, kTailBytes);
+  std::memset(allocation.bytes, kPattern, head);
+  std::memset(allocation.bytes + allocation.size - tail, kPattern, tail);
+}
+
+bool isHostVisible(MemoryKind kind) { return kind != MemoryKind::Device && kind != MemoryKind::Internal; }
+
+bool isMapped(AddressRange range) {
+  const std::uint64_t page = range.address / getpagesize() * getpagesize();
+  return range.end() > range.address && msync(toPointer(page), range.end() - page, MS_ASYNC) == 0;
+}
+
+}  // namespace
+
+Heap::Heap(int deviceCount, std::uint64_t capacity) : space_(deviceCount), arenas_(space_, capacity) {}
+
+std::shared_ptr<Allocation> Heap::allocate(const AllocationRequest& request) {
+  const bool hostVisible = isHostVisible(request.kind);
+  const ArenaId arena{request.kind, hostVisible ? 0 : request.device};
+  std::byte* const view = hostVisible ? toPointer(space_.range().address) : space_.window(request.device);
+  const Block block = arenas_.take(arena, request.size);
+  const std::shared_ptr<Allocation> allocation(
+      new Allocation{request, block.range.address, view + (block.range.address - space_.range().address),
+                     block.mapping},
+      [this, arena, block](const Allocation* last) {
+        delete last;
+        arenas_.give(arena, block);
+      });
+  if (request.holdsVariables) {
+    arenas_.discardPages(block.range);
+  } else if (request.kind == MemoryKind::Device) {
+    poison(*allocation);
+  }
+  const std::scoped_lock lock(mutex_);
+  insert(allocation);
+  return allocation;
+}
+
+void Heap::registerHostMemory(std::uint64_t address, const AllocationRequest& request) {
+  const AddressRange range{address, request.size};
+  const bool inUnifiedRange = range.address < space_.range().end() && range.end() > space_.range().address;
+  if (inUnifiedRange || !isMapped(range)) {
+    fail(CUDA_ERROR_INVALID_VALUE, "only host memory that the program allocated itself can be registered");
+  }
+  const std::scoped_lock lock(mutex_);
+  const auto last = entryAtOrBefore(allocations_, range.end() - 1);
+  if (last != allocations_.end() && last->second->range().end() > address) {
+    throw Error(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "");
+  }
+  insert(std::shared_ptr<Allocation>(new Allocation{request, address, toPointer(address), range}));
+}
+
+bool Heap::free(const Allocation& allocation) {
+  std::shared_ptr<Allocation> removed;  // outlives the lock, because giving pages back is slow
+  const std::scoped_lock lock(mutex_);
+  const auto found = allocations_.find(allocation.address);
+  if (found == allocations_.end() || found->second.get() != &allocation) return false;
+  removed = std::move(found->second);
+  allocations_.erase(found);
+  noteRemoval(*removed);
+  return true;
+}
+
+void Heap::freeOwnedBy(std::uint64_t owner) {
+  std::vector<std::shared_ptr<Allocation>> owned;
+  {
+    const std::shared_lock lock(mutex_);
+    for (const auto& [address, allocation] : allocations_) {
+      if (allocation->owner == owner) owned.push_back(allocation);
+    }
+  }
+  for (const auto& allocation : owned) free(*allocation);
+}
+
+std::shared_ptr<Allocation> Heap::find(std::uint64_t address) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = entryAtOrBefore(allocations_, address);
+  return found != allocations_.end() && found->second->range().holds(address, 1) ? found->second : nullptr;
+}
+
+bool Heap::isRegistered(std::uint64_t address, std::uint64_t size) const {
+  // Kernels ask at every access, so each thread remembers its last few answers.
+  struct Recent {
+    const Heap* heap;
+    std::uint64_t unregistrations;
+    std::array<AddressRange, 4> ranges;
+  };
+  thread_local Recent recent{};
+  const std::uint64_t unregistrations = unregistrations_;
+  if (recent.heap != this || recent.unregistrations != unregistrations) recent = {this, unregistrations, {}};
+  if (std::ranges::any_of(recent.ranges, [&](AddressRange range) { return range.holds(address, size); })) {
+    return true;
+  }
+  const auto allocation = find(address);
+  if (!allocation || allocation->kind != MemoryKind::Registered) return false;
+  std::shift_right(recent.ranges.begin(), recent.ranges.end(), 1);
+  recent.ranges.front() = allocation->range();
+  return allocation->range().holds(address, size);
+}
+
+std::string Heap::describe(int device, std::uint64_t address) const {
+  const auto allocation = find(address);
+  if (!allocation) return describeUnallocated(address);
+  const bool reachable = allocation->onHost() || space_.translate(device, address, 1) != nullptr;
+  if (!reachable) return fmt::format("memory of device {}, to which peer access is not enabled", allocation->device);
+  if (allocation->kind == MemoryKind::Internal) return "shared, local or device heap memory";
+  return fmt::format("byte {} of a {}-byte allocation", address - allocation->address, allocation->size);
+}
+
+std::string Heap::describeUnallocated(std::uint64_t address) const {
+  constexpr std::uint64_t kNullPageBytes = 64 << 10;
+  constexpr std::uint64_t kNearBytes = std::uint64_t{1} << 30;
+  if (address < kNullPageBytes) return "a null pointer, or close to one";
+  const bool unified = space_.range().holds(address, 1);
+  if (!unified && isMapped({address, 1})) return "plain host memory";
+
+  const std::shared_lock lock(mutex_);
+  for (const AddressRange freed : lastFreed_) {
+    if (freed.holds(address, 1)) return fmt::format("a {}-byte allocation that was freed", freed.size);
+  }
+  std::uint64_t nearest = unified ? kNearBytes : 0;
+  std::string text = "an address that nothing is allocated at";
+  for (const auto& [start, allocation] : allocations_) {
+    const bool after = address > start;
+    const std::uint64_t distance = after ? address - allocation->range().end() : start - address;
+    if (allocation->kind == MemoryKind::Internal || distance >= nearest) continue;
+    nearest = distance;
+    text = fmt::format("{} bytes {} of a {}-byte allocation", distance, after ? "past the end" : "before the start",
+                       allocation->size);
+  }
+  return text;
+}
+
+void Heap::insert(const std::shared_ptr<Allocation>& allocation) {
+  allocation->id = ++lastId_;
+  allocations_.emplace(allocation->address, allocation);
+  if (isHostVisible(allocation->kind)) ++hostVisibleCount_;
+  if (allocation->kind == MemoryKind::Registered) ++registeredCount_;
+}
+
+void Heap::noteRemoval(const Allocation& allocation) {
+  if (isHostVisible(allocation.kind)) --hostVisibleCount_;
+  if (allocation.kind == MemoryKind::Registered) {
+    --registeredCount_;
+    ++unregistrations_;
+  } else if (allocation.kind != MemoryKind::Internal) {
+    lastFreed_[freedCount_++ % lastFreed_.size()] = allocation.range();
+  }
+}
+
+}  // namespace nogpu::device

@@ -1,0 +1,87 @@
+#include "device/queue/streams.hpp"
+
+#include <utility>
+
+namespace nogpu::device {
+namespace {
+
+// Deeper than a GPU's queue, so a program that does not block there does not block here.
+constexpr std::uint64_t kCheckpointInterval = 4096;
+
+}  // namespace
+
+StreamSet::~StreamSet() {
+  for (const TaskPtr& task : pending()) task->wait();
+}
+
+TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
+  auto task = std::make_shared<Task>(std::move(submission.command), context_,
+                                     submission.priority.value_or(stream->priority));
+  for (const TaskPtr& earlier : submission.after) task->dependOn(earlier);
+  TaskPtr longAgo;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (stream->kind == Stream::Kind::Legacy || busy_.size() > nextSweep_) forgetIdleStreams();
+    task->dependOn(hold_);
+    task->dependOn(stream->last_);
+    if (stream->kind == Stream::Kind::Blocking) task->dependOn(lastLegacy_);
+    if (stream->kind == Stream::Kind::Legacy) {
+      for (const StreamPtr& other : busy_) {
+        if (other->kind == Stream::Kind::Blocking) task->dependOn(other->last_);
+      }
+      lastLegacy_ = task;
+    }
+    stream->last_ = task;
+    if (!std::exchange(stream->listed_, true)) busy_.push_back(stream);
+    if (++stream->submitted_ % kCheckpointInterval == 0) longAgo = std::exchange(stream->checkpoint_, task);
+  }
+  task->release();
+  if (longAgo) longAgo->wait();
+  return task;
+}
+
+void StreamSet::holdUntil(const TaskPtr& task) {
+  auto hold = std::make_shared<Task>(nullptr, context_, 0);
+  hold->dependOn(task);
+  {
+    const std::scoped_lock lock(mutex_);
+    hold->dependOn(std::exchange(hold_, hold));
+  }
+  hold->release();
+}
+
+TaskPtr StreamSet::markAll() {
+  auto mark = std::make_shared<Task>(nullptr, context_, 0);
+  for (const TaskPtr& task : pending()) mark->dependOn(task);
+  mark->release();
+  return mark;
+}
+
+std::vector<TaskPtr> StreamSet::pending(const Stream& stream) {
+  std::vector<TaskPtr> tasks;
+  const std::scoped_lock lock(mutex_);
+  if (isPending(stream.last_)) tasks.push_back(stream.last_);
+  if (stream.kind != Stream::Kind::Legacy) return tasks;
+  for (const StreamPtr& other : busy_) {
+    if (other->kind == Stream::Kind::Blocking && isPending(other->last_)) tasks.push_back(other->last_);
+  }
+  return tasks;
+}
+
+std::vector<TaskPtr> StreamSet::pending() {
+  std::vector<TaskPtr> tasks;
+  const std::scoped_lock lock(mutex_);
+  forgetIdleStreams();
+  tasks.reserve(busy_.size());
+  for (const StreamPtr& stream : busy_) tasks.push_back(stream->last_);
+  if (isPending(hold_)) tasks.push_back(hold_);
+  return tasks;
+}
+
+void StreamSet::forgetIdleStreams() {
+  for (const StreamPtr& stream : busy_) stream->listed_ = isPending(stream->last_);
+  std::erase_if(busy_, [](const StreamPtr& stream) { return !stream->listed_; });
+  nextSweep_ = (2 * busy_.size()) + 16;
+}
+
+}  // namespace nogpu::device

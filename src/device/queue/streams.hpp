@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "device/queue/task.hpp"
+
+namespace nogpu::device {
+
+// An order of tasks. Its StreamSet does the work.
+class Stream {
+ public:
+  // The legacy stream and the blocking ones wait for each other.
+  enum class Kind : std::uint8_t { Legacy, Blocking, NonBlocking };
+
+  Stream(Kind streamKind, int streamPriority) : kind(streamKind), priority(streamPriority) {}
+
+  const Kind kind;
+  std::atomic<int> priority;
+
+ private:
+  friend class StreamSet;
+  TaskPtr last_;
+  TaskPtr checkpoint_;
+  std::uint64_t submitted_ = 0;
+  bool listed_ = false;
+};
+
+using StreamPtr = std::shared_ptr<Stream>;
+
+struct Submission {
+  std::unique_ptr<Command> command;  // null to mark a point in the stream
+  std::span<const TaskPtr> after;    // besides what the stream's order asks for
+  std::optional<int> priority;       // in place of the stream's
+};
+
+// The streams of one context, and the rules between them. Thread-safe.
+class StreamSet {
+ public:
+  explicit StreamSet(const ExecutionContext& context) : context_(context) {}
+  // Waits for all tasks, because they refer to the context.
+  ~StreamSet();
+  StreamSet(const StreamSet&) = delete;
+  StreamSet& operator=(const StreamSet&) = delete;
+
+  // Blocks while the stream is very far behind the host, as a GPU's full queue does.
+  TaskPtr submit(const StreamPtr& stream, Submission submission);
+  // Holds back all later work of every stream until `task` has finished.
+  void holdUntil(const TaskPtr& task);
+  // A task that finishes when all work so far has.
+  TaskPtr markAll();
+
+  // What a wait for the stream must wait for.
+  std::vector<TaskPtr> pending(const Stream& stream);
+  // The same for the whole context, streams that were destroyed included.
+  std::vector<TaskPtr> pending();
+
+ private:
+  void forgetIdleStreams();
+
+  const ExecutionContext& context_;
+  std::mutex mutex_;
+  std::vector<StreamPtr> busy_;  // holds every stream with unfinished work
+  std::size_t nextSweep_ = 0;
+  TaskPtr lastLegacy_;
+  TaskPtr hold_;
+};
+
+}  // namespace nogpu::device

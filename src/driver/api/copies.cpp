@@ -1,0 +1,197 @@
+// Copies and memsets.
+#include "driver/transfer.hpp"
+
+using namespace nogpu;
+using namespace nogpu::driver;
+
+namespace {
+
+constexpr auto kSync = CallForm::Synchronous;
+constexpr auto kAsync = CallForm::Asynchronous;
+
+Operand onHost(const void* pointer) { return {CU_MEMORYTYPE_HOST, device::toAddress(pointer)}; }
+Operand onDevice(CUdeviceptr address) { return {CU_MEMORYTYPE_DEVICE, address}; }
+Operand anywhere(CUdeviceptr address) { return {CU_MEMORYTYPE_UNIFIED, address}; }
+
+CUresult copyBytes(Operand to, Operand from, std::size_t bytes, CallForm form, CUstream stream = nullptr) {
+  return entry([&] { copy(healthyStream(stream), to, from, {bytes}, form); });
+}
+
+// One side of any of the structures that describe a 2-D or 3-D copy.
+struct Box {
+  CUmemorytype type;
+  const void* host;
+  CUdeviceptr device;
+  std::size_t pitch, x, y;
+  std::size_t height = 0, z = 0;
+
+  Operand operand(device::Extent extent) const {
+    if (type == CU_MEMORYTYPE_ARRAY) fail(CUDA_ERROR_NOT_SUPPORTED, "CUDA arrays are not supported");
+    require(type >= CU_MEMORYTYPE_HOST && type <= CU_MEMORYTYPE_UNIFIED);
+    // A pitch or height of zero means that the rows or slices are packed.
+    const std::uint64_t rowPitch = pitch != 0 ? pitch : extent.width;
+    const std::uint64_t rows = height != 0 ? height : extent.height;
+    require(extent.height == 1 || multiplyAdd(1, x, extent.width) <= rowPitch);
+    require(extent.depth == 1 || multiplyAdd(1, y, extent.height) <= rows);
+    const std::uint64_t base = type == CU_MEMORYTYPE_HOST ? device::toAddress(host) : device;
+    const std::uint64_t offset = multiplyAdd(multiplyAdd(z, rows, y), rowPitch, x);
+    return {type, base == 0 ? 0 : multiplyAdd(1, base, offset), rowPitch, multiplyAdd(rows, rowPitch, 0)};
+  }
+};
+
+template <typename Description>
+CUresult copyBox(const Description* description, CallForm form, CUstream stream = nullptr) {
+  return entry([&] {
+    const Queue queue = healthyStream(stream);
+    const Description& d = deref(description);
+    Box to{d.dstMemoryType, d.dstHost, d.dstDevice, d.dstPitch, d.dstXInBytes, d.dstY};
+    Box from{d.srcMemoryType, d.srcHost, d.srcDevice, d.srcPitch, d.srcXInBytes, d.srcY};
+    device::Extent extent{d.WidthInBytes, d.Height};
+    if constexpr (requires { d.Depth; }) {
+      require(d.srcLOD == 0 && d.dstLOD == 0);
+      to.height = d.dstHeight;
+      to.z = d.dstZ;
+      from.height = d.srcHeight;
+      from.z = d.srcZ;
+      extent.depth = d.Depth;
+    }
+    if (extent.width == 0 || extent.height == 0 || extent.depth == 0) return;
+    copy(queue, to.operand(extent), from.operand(extent), extent, form);
+  });
+}
+
+// Addresses are unique across devices, so the contexts of a peer copy need only exist.
+template <typename Copy>
+CUresult betweenContexts(CUcontext to, CUcontext from, const Copy& doCopy) {
+  return entry([&] {
+    resolveContext(to);
+    resolveContext(from);
+    return doCopy();
+  });
+}
+
+CUresult copyPeerBox(const CUDA_MEMCPY3D_PEER* description, CallForm form, CUstream stream = nullptr) {
+  if (description == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  return betweenContexts(description->dstContext, description->srcContext,
+                         [&] { return copyBox(description, form, stream); });
+}
+
+template <typename Element>
+CUresult fillRows(CUdeviceptr address, std::size_t pitch, Element value, std::size_t width, std::size_t height,
+                  CallForm form, CUstream stream = nullptr) {
+  return entry([&] {
+    fill(healthyStream(stream), {CU_MEMORYTYPE_DEVICE, address, pitch}, value, sizeof value, {width, height}, form);
+  });
+}
+
+}  // namespace
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, std::size_t bytes) {
+  return copyBytes(anywhere(to), anywhere(from), bytes, kSync);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  return copyBytes(anywhere(to), anywhere(from), bytes, kAsync, stream);
+}
+
+CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, std::size_t bytes) {
+  return copyBytes(onDevice(to), onHost(from), bytes, kSync);
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, std::size_t bytes, CUstream stream) {
+  return copyBytes(onDevice(to), onHost(from), bytes, kAsync, stream);
+}
+
+CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, std::size_t bytes) {
+  return copyBytes(onHost(to), onDevice(from), bytes, kSync);
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  return copyBytes(onHost(to), onDevice(from), bytes, kAsync, stream);
+}
+
+CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, std::size_t bytes) {
+  return copyBytes(onDevice(to), onDevice(from), bytes, kSync);
+}
+
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  return copyBytes(onDevice(to), onDevice(from), bytes, kAsync, stream);
+}
+
+CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext toContext, CUdeviceptr from, CUcontext fromContext,
+                      std::size_t bytes) {
+  return betweenContexts(toContext, fromContext, [&] { return cuMemcpyDtoD_v2(to, from, bytes); });
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext toContext, CUdeviceptr from, CUcontext fromContext,
+                           std::size_t bytes, CUstream stream) {
+  return betweenContexts(toContext, fromContext, [&] { return cuMemcpyDtoDAsync_v2(to, from, bytes, stream); });
+}
+
+CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D* description) { return copyBox(description, kSync); }
+
+CUresult cuMemcpy2DUnaligned_v2(const CUDA_MEMCPY2D* description) { return copyBox(description, kSync); }
+
+CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D* description, CUstream stream) {
+  return copyBox(description, kAsync, stream);
+}
+
+CUresult cuMemcpy3D_v2(const CUDA_MEMCPY3D* description) { return copyBox(description, kSync); }
+
+CUresult cuMemcpy3DAsync_v2(const CUDA_MEMCPY3D* description, CUstream stream) {
+  return copyBox(description, kAsync, stream);
+}
+
+CUresult cuMemcpy3DPeer(const CUDA_MEMCPY3D_PEER* description) { return copyPeerBox(description, kSync); }
+
+CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER* description, CUstream stream) {
+  return copyPeerBox(description, kAsync, stream);
+}
+
+CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, std::size_t count) {
+  return fillRows(to, 0, value, count, 1, kSync);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t count, CUstream stream) {
+  return fillRows(to, 0, value, count, 1, kAsync, stream);
+}
+
+CUresult cuMemsetD2D8_v2(CUdeviceptr to, std::size_t pitch, unsigned char value, std::size_t width, std::size_t height) {
+  return fillRows(to, pitch, value, width, height, kSync);
+}
+
+CUresult cuMemsetD2D8Async(CUdeviceptr to, std::size_t pitch, unsigned char value, std::size_t width, std::size_t height, CUstream stream) {
+  return fillRows(to, pitch, value, width, height, kAsync, stream);
+}
+
+CUresult cuMemsetD16_v2(CUdeviceptr to, unsigned short value, std::size_t count) {
+  return fillRows(to, 0, value, count, 1, kSync);
+}
+
+CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short value, std::size_t count, CUstream stream) {
+  return fillRows(to, 0, value, count, 1, kAsync, stream);
+}
+
+CUresult cuMemsetD2D16_v2(CUdeviceptr to, std::size_t pitch, unsigned short value, std::size_t width, std::size_t height) {
+  return fillRows(to, pitch, value, width, height, kSync);
+}
+
+CUresult cuMemsetD2D16Async(CUdeviceptr to, std::size_t pitch, unsigned short value, std::size_t width, std::size_t height, CUstream stream) {
+  return fillRows(to, pitch, value, width, height, kAsync, stream);
+}
+
+CUresult cuMemsetD32_v2(CUdeviceptr to, unsigned value, std::size_t count) {
+  return fillRows(to, 0, value, count, 1, kSync);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, std::size_t count, CUstream stream) {
+  return fillRows(to, 0, value, count, 1, kAsync, stream);
+}
+
+CUresult cuMemsetD2D32_v2(CUdeviceptr to, std::size_t pitch, unsigned value, std::size_t width, std::size_t height) {
+  return fillRows(to, pitch, value, width, height, kSync);
+}
+
+CUresult cuMemsetD2D32Async(CUdeviceptr to, std::size_t pitch, unsigned value, std::size_t width, std::size_t height, CUstream stream) {
+  return fillRows(to, pitch, value, width, height, kAsync, stream);
+}

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "driver/module.hpp"
+#include "driver/stream.hpp"
+
+namespace nogpu::driver {
+
+// A launch as the program asked for it.
+struct LaunchRequest {
+  Dim3 grid;
+  Dim3 block;
+  std::uint32_t dynamicSharedBytes = 0;
+  std::vector<std::byte> parameters;
+  bool cooperative = false;
+  std::optional<Dim3> cluster;
+  std::optional<int> priority;
+  CUsharedMemoryMode sharedMemoryMode = CU_SHARED_MEMORY_MODE_DEFAULT;
+  std::vector<std::shared_ptr<Event>> events;  // recorded when it ends
+};
+
+// The parameter block, from an array of pointers to the arguments or from a buffer named in `extra`.
+std::vector<std::byte> packParameters(const ptx::KernelInfo& kernel, void** arguments, void** extra);
+std::vector<std::byte> copyParameters(const ptx::KernelInfo& kernel, std::span<const std::byte> buffer);
+
+void applyAttribute(LaunchRequest& request, const CUlaunchAttribute& attribute, const Context& context);
+
+// Checks the request against the GPU's limits, compiles the kernel if need be, and queues it.
+void launch(const Queue& queue, const std::shared_ptr<Function>& function, LaunchRequest request);
+
+}  // namespace nogpu::driver

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "driver/library.hpp"
+
+namespace nogpu::driver {
+
+struct JitOptions {
+  unsigned count = 0;
+  const CUjit_option* names = nullptr;
+  void** values = nullptr;
+};
+
+// Chooses the image's code and parses it. Writes the options' outputs, whether it succeeds or throws.
+std::shared_ptr<Library> loadImage(CUlibrary handle, const void* image, std::optional<std::size_t> size,
+                                   JitOptions options);
+
+std::shared_ptr<Library> loadImageFile(CUlibrary handle, const char* path, JitOptions options);
+
+}  // namespace nogpu::driver

@@ -1,0 +1,78 @@
+#include "driver/stream.hpp"
+
+#include <algorithm>
+
+#include "machine/attributes.hpp"
+#include "support/default_stream.hpp"
+#include "support/per_thread.hpp"
+
+namespace nogpu::driver {
+namespace {
+
+std::shared_ptr<Stream> perThreadStream(Context& context) {
+  auto& stream = perThread<std::map<CUcontext, std::shared_ptr<Stream>>>()[context.handle()];
+  if (!stream || stream->owner.id() != context.id()) {
+    stream = std::make_shared<Stream>(context, Stream::Kind::Blocking, 0);
+  }
+  return stream;
+}
+
+void checkAccessPolicy(const CUaccessPolicyWindow& window, CUdevice device) {
+  const int largest = state().attribute(device, CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE);
+  require(std::cmp_less_equal(window.num_bytes, largest));
+  require(window.hitRatio >= 0 && window.hitRatio <= 1);
+  require(window.hitProp <= CU_ACCESS_PROPERTY_PERSISTING && window.missProp < CU_ACCESS_PROPERTY_PERSISTING);
+}
+
+}  // namespace
+
+Queue resolveStream(CUstream handle) {
+  if (handle == nullptr) handle = PerThreadStreamScope::active() ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+  if (handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
+    auto context = resolveContext();
+    auto stream = handle == CU_STREAM_LEGACY ? context->legacyStream() : perThreadStream(*context);
+    return {std::move(context), std::move(stream)};
+  }
+  auto stream = state().streams.get(handle);
+  return {stream->owner.context(), std::move(stream)};
+}
+
+Queue healthyStream(CUstream handle) {
+  Queue queue = resolveStream(handle);
+  queue.context->checkHealthy();
+  return queue;
+}
+
+std::shared_ptr<Event> eventToRecord(CUevent handle, const Context& context) {
+  auto event = state().events.get(handle);
+  if (event->owner.id() != context.id()) {
+    fail(CUDA_ERROR_INVALID_HANDLE, "an event can be recorded only on the device and context that it was made in");
+  }
+  return event;
+}
+
+int clampPriority(int priority) {
+  return std::clamp(priority, machine::kGreatestStreamPriority, machine::kLeastStreamPriority);
+}
+
+bool checkHint(CUlaunchAttributeID id, const CUlaunchAttributeValue& value, CUdevice device) {
+  switch (id) {
+    case CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW:
+      checkAccessPolicy(value.accessPolicyWindow, device);
+      return true;
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN:
+      require(value.memSyncDomain <= CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE);
+      return true;
+    case CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP:
+      require(std::max(value.memSyncDomainMap.default_, value.memSyncDomainMap.remote) <
+              state().attribute(device, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT));
+      return true;
+    case CU_LAUNCH_ATTRIBUTE_NVLINK_UTIL_CENTRIC_SCHEDULING:
+      require(value.nvlinkUtilCentricScheduling <= 1);
+      return true;
+    default:
+      return false;
+  }
+}
+
+}  // namespace nogpu::driver
