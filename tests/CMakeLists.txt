@@ -29,7 +29,7 @@ function(nogpu_add_conformance_program source)
     COMMENT "Building conformance program ${name}"
     VERBATIM)
   add_custom_target(conformance_${name} DEPENDS "${program}")
-  foreach(needed nogpu cuda cudart)
+  foreach(needed nogpu nogpu_compiler cuda cudart)
     if(TARGET ${needed})
       add_dependencies(conformance_${name} ${needed})
     endif()

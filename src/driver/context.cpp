@@ -103,7 +103,8 @@ void Context::setLimit(CUlimit limit, std::size_t value) {
       require(value <= 128);
       break;
     case CU_LIMIT_PERSISTING_L2_CACHE_SIZE:
-      value = std::min<std::size_t>(value, state().attribute(device_, CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE));
+      value = std::min<std::size_t>(
+          value, state().attribute(device_, CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE));
       break;
     default:
       break;
@@ -146,7 +147,8 @@ std::shared_ptr<Context> resolveContext(CUcontext handle) {
     handle = contextStack().back();
   }
   if (auto context = state().contexts.find(handle)) return context;
-  refuse(current || primaryContextDevice(handle) ? CUDA_ERROR_CONTEXT_IS_DESTROYED : CUDA_ERROR_INVALID_CONTEXT);
+  refuse(current || primaryContextDevice(handle) ? CUDA_ERROR_CONTEXT_IS_DESTROYED
+                                                 : CUDA_ERROR_INVALID_CONTEXT);
 }
 
 std::shared_ptr<Context> healthyContext(CUcontext handle) {

@@ -20,7 +20,8 @@ std::atomic<bool> forked = false;
 std::optional<int> findGpu(const std::string& item, const machine::Settings& settings) {
   std::vector<int> matches;
   for (int index = 0; index < settings.gpuCount; ++index) {
-    const bool byUuid = item.starts_with("GPU-") && machine::deviceUuid(*settings.gpu, index).starts_with(item);
+    const bool byUuid =
+        item.starts_with("GPU-") && machine::deviceUuid(*settings.gpu, index).starts_with(item);
     if (byUuid || item == std::to_string(index)) matches.push_back(index);
   }
   return matches.size() == 1 ? std::optional(matches.front()) : std::nullopt;

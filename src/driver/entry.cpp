@@ -58,8 +58,8 @@ void requireDriverHas(std::string_view symbol) {
   const auto point = std::ranges::find(points, symbol, &EntryPoint::symbol);
   const machine::DriverProfile& driver = *machine::settings().driver;
   if (point != points.end() && point->since > driver.cudaVersion) {
-    fail(CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, "{} is from CUDA {}.{}, so driver {} does not have it", symbol,
-         point->since / 1000, point->since % 1000 / 10, driver.branch);
+    fail(CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, "{} is from CUDA {}.{}, so driver {} does not have it",
+         symbol, point->since / 1000, point->since % 1000 / 10, driver.branch);
   }
 }
 
@@ -75,7 +75,8 @@ int refuseUnsupported(const char* symbol) noexcept {
   return entryBeforeInit([&] {
     if (std::string_view(symbol) == "cuGetExportTable") {
       logLineOnce(
-          "this program holds NVIDIA's static CUDA runtime, or another closed NVIDIA library, which needs the "
+          "this program holds NVIDIA's static CUDA runtime, or another closed NVIDIA library, which needs "
+          "the "
           "undocumented cuGetExportTable. Rebuild it under `nogpu run`, with `nogpu nvcc`, or with "
           "`nvcc -cudart shared`");
     } else {

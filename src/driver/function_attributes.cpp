@@ -17,7 +17,8 @@ int sharedBytesPerBlock(CUsharedMemoryMode mode) {
 }
 
 CUsharedMemoryMode sharedMemoryMode(const FunctionSettings& settings) {
-  return static_cast<CUsharedMemoryMode>(settings.attributes[CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE].value_or(0));
+  return static_cast<CUsharedMemoryMode>(
+      settings.attributes[CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE].value_or(0));
 }
 
 int staticSharedBytes(const Kernel& kernel) { return static_cast<int>(kernel.info().staticSharedBytes); }
@@ -89,15 +90,16 @@ int functionAttribute(Kernel& kernel, const FunctionSettings& settings, CUfuncti
   }
 }
 
-void checkAttributeValue(const Kernel& kernel, const FunctionSettings& settings, CUfunction_attribute attribute,
-                         int value) {
+void checkAttributeValue(const Kernel& kernel, const FunctionSettings& settings,
+                         CUfunction_attribute attribute, int value) {
   const auto requireWithin = [value](int least, int most) { require(value >= least && value <= most); };
   switch (attribute) {
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
       if (const int most = sharedBytesPerBlock(sharedMemoryMode(settings)) - staticSharedBytes(kernel);
           value < 0 || value > most) {
-        fail(CUDA_ERROR_INVALID_VALUE, "kernel {} can have {} bytes of dynamic shared memory on the {}, not {}",
-             kernel.info().name, most, state().gpu.name, value);
+        fail(CUDA_ERROR_INVALID_VALUE,
+             "kernel {} can have {} bytes of dynamic shared memory on the {}, not {}", kernel.info().name,
+             most, state().gpu.name, value);
       }
       break;
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
@@ -136,17 +138,20 @@ int mostThreadsByRegisters(Kernel& kernel) {
 
 int mostDynamicSharedBytes(const Kernel& kernel, const FunctionSettings& settings) {
   const CUsharedMemoryMode mode = sharedMemoryMode(settings);
-  if (mode != CU_SHARED_MEMORY_MODE_DEFAULT) return std::max(0, sharedBytesPerBlock(mode) - staticSharedBytes(kernel));
+  if (mode != CU_SHARED_MEMORY_MODE_DEFAULT)
+    return std::max(0, sharedBytesPerBlock(mode) - staticSharedBytes(kernel));
   return settings.attributes[CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES].value_or(
       std::max(0, machine::kPortableSharedBytes - staticSharedBytes(kernel)));
 }
 
-int blocksPerSm(Kernel& kernel, const FunctionSettings& settings, int threads, std::uint64_t dynamicSharedBytes) {
+int blocksPerSm(Kernel& kernel, const FunctionSettings& settings, int threads,
+                std::uint64_t dynamicSharedBytes) {
   const machine::GpuProfile& gpu = state().gpu;
   const int mostDynamic = mostDynamicSharedBytes(kernel, settings);
   if (threads > mostThreadsByRegisters(kernel) || std::cmp_greater(dynamicSharedBytes, mostDynamic)) return 0;
   // NVIDIA's calculator does not know the oversized mode, in which one block has the SM to itself.
-  if (std::cmp_greater(dynamicSharedBytes + staticSharedBytes(kernel), gpu.sharedBytesPerBlockOptIn)) return 1;
+  if (std::cmp_greater(dynamicSharedBytes + staticSharedBytes(kernel), gpu.sharedBytesPerBlockOptIn))
+    return 1;
 
   cudaOccFuncAttributes attributes;
   attributes.maxThreadsPerBlock = machine::kMostThreadsPerBlock;
@@ -156,8 +161,10 @@ int blocksPerSm(Kernel& kernel, const FunctionSettings& settings, int threads, s
   attributes.maxDynamicSharedSizeBytes = mostDynamic;
   attributes.numBlockBarriers = 1;
   cudaOccDeviceState preferences;
-  preferences.cacheConfig = static_cast<cudaOccCacheConfig>(settings.cacheConfig.value_or(CU_FUNC_CACHE_PREFER_NONE));
-  preferences.carveoutConfig = functionAttribute(kernel, settings, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
+  preferences.cacheConfig =
+      static_cast<cudaOccCacheConfig>(settings.cacheConfig.value_or(CU_FUNC_CACHE_PREFER_NONE));
+  preferences.carveoutConfig =
+      functionAttribute(kernel, settings, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
   const cudaOccDeviceProp properties = occupancyProperties(gpu);
   cudaOccResult result{};
   if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &properties, &attributes, &preferences, threads,

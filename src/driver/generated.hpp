@@ -2,7 +2,7 @@
 
 #include <span>
 
-// What tools/generate_api.py defines from the toolkit's headers, and what its code calls.
+// What scripts/generate_api.py defines from the toolkit's headers, and what its code calls.
 // This header must not include cuda.h: the unsupported entries are defined without their parameters.
 namespace nogpu::driver {
 

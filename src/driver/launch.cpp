@@ -21,7 +21,8 @@ bool fitsIn(Dim3 size, Dim3 most) {
 template <typename... Args>
 [[noreturn]] void refuseLaunch(CUresult code, const Kernel& kernel, fmt::format_string<Args...> reason,
                                Args&&... args) {
-  fail(code, "cannot launch kernel {}: {}", kernel.info().name, fmt::format(reason, std::forward<Args>(args)...));
+  fail(code, "cannot launch kernel {}: {}", kernel.info().name,
+       fmt::format(reason, std::forward<Args>(args)...));
 }
 
 void checkShape(const Kernel& kernel, const LaunchRequest& request) {
@@ -31,15 +32,16 @@ void checkShape(const Kernel& kernel, const LaunchRequest& request) {
   constexpr CUresult kCode = CUDA_ERROR_INVALID_VALUE;
   const ptx::KernelInfo& info = kernel.info();
   if (!fitsIn(request.grid, kLargestGrid)) {
-    refuseLaunch(kCode, kernel, "the grid {} is not within (1,1,1) to {}", text(request.grid), text(kLargestGrid));
+    refuseLaunch(kCode, kernel, "the grid {} is not within (1,1,1) to {}", text(request.grid),
+                 text(kLargestGrid));
   }
   if (!fitsIn(request.block, kLargestBlock) || request.block.count() > machine::kMostThreadsPerBlock) {
-    refuseLaunch(kCode, kernel, "the block {} is not within (1,1,1) to {} and {} threads", text(request.block),
-                 text(kLargestBlock), machine::kMostThreadsPerBlock);
+    refuseLaunch(kCode, kernel, "the block {} is not within (1,1,1) to {} and {} threads",
+                 text(request.block), text(kLargestBlock), machine::kMostThreadsPerBlock);
   }
   if (info.maxThreads && request.block.count() > info.maxThreads->count()) {
-    refuseLaunch(kCode, kernel, "its launch bounds allow {} threads in a block, not {}", info.maxThreads->count(),
-                 request.block.count());
+    refuseLaunch(kCode, kernel, "its launch bounds allow {} threads in a block, not {}",
+                 info.maxThreads->count(), request.block.count());
   }
   if (info.requiredThreads && request.block != *info.requiredThreads) {
     refuseLaunch(kCode, kernel, "it requires the block {}, not {}", text(*info.requiredThreads),
@@ -57,9 +59,11 @@ void checkCluster(Kernel& kernel, const FunctionSettings& settings, const Launch
   const std::uint64_t blocks = std::max(own.count(), request.cluster.value_or(own).count());
   if (blocks <= 1) return;
   if (state().gpu.sm < 90) {
-    refuseLaunch(CUDA_ERROR_INVALID_CLUSTER_SIZE, kernel, "the {} has no thread block clusters", state().gpu.name);
+    refuseLaunch(CUDA_ERROR_INVALID_CLUSTER_SIZE, kernel, "the {} has no thread block clusters",
+                 state().gpu.name);
   }
-  refuseLaunch(CUDA_ERROR_NOT_SUPPORTED, kernel, "thread block clusters of more than one block are not supported");
+  refuseLaunch(CUDA_ERROR_NOT_SUPPORTED, kernel,
+               "thread block clusters of more than one block are not supported");
 }
 
 void checkResources(Kernel& kernel, const FunctionSettings& settings, const LaunchRequest& request) {
@@ -77,7 +81,8 @@ void checkResources(Kernel& kernel, const FunctionSettings& settings, const Laun
                  kernel.resources().registers, mostThreadsByRegisters(kernel), threads);
   }
   if (!request.cooperative) return;
-  const int resident = blocksPerSm(kernel, settings, threads, request.dynamicSharedBytes) * state().gpu.smCount;
+  const int resident =
+      blocksPerSm(kernel, settings, threads, request.dynamicSharedBytes) * state().gpu.smCount;
   if (std::cmp_greater(request.grid.count(), resident)) {
     refuseLaunch(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, kernel,
                  "a cooperative grid must fit on the GPU, which holds {} of these blocks, not {}", resident,
@@ -103,10 +108,12 @@ std::span<const std::byte> bufferIn(void** extra) {
 }  // namespace
 
 std::vector<std::byte> copyParameters(const ptx::KernelInfo& kernel, std::span<const std::byte> buffer) {
-  const std::size_t needed = kernel.parameters.empty() ? 0 : kernel.parameters.back().offset + kernel.parameters.back().size;
+  const std::size_t needed =
+      kernel.parameters.empty() ? 0 : kernel.parameters.back().offset + kernel.parameters.back().size;
   if (buffer.size() < needed) {
-    fail(CUDA_ERROR_INVALID_VALUE, "cannot launch kernel {}: it takes {} bytes of parameters, and was given {}",
-         kernel.name, needed, buffer.size());
+    fail(CUDA_ERROR_INVALID_VALUE,
+         "cannot launch kernel {}: it takes {} bytes of parameters, and was given {}", kernel.name, needed,
+         buffer.size());
   }
   std::vector<std::byte> block(kernel.parameterBytes);
   std::copy_n(buffer.begin(), needed, block.begin());
@@ -115,7 +122,8 @@ std::vector<std::byte> copyParameters(const ptx::KernelInfo& kernel, std::span<c
 
 std::vector<std::byte> packParameters(const ptx::KernelInfo& kernel, void** arguments, void** extra) {
   require(arguments == nullptr || extra == nullptr);
-  if (arguments == nullptr) return copyParameters(kernel, extra != nullptr ? bufferIn(extra) : std::span<std::byte>());
+  if (arguments == nullptr)
+    return copyParameters(kernel, extra != nullptr ? bufferIn(extra) : std::span<std::byte>());
   std::vector<std::byte> block(kernel.parameterBytes);
   for (const ptx::Parameter& parameter : kernel.parameters) {
     require(*arguments != nullptr);
@@ -197,8 +205,11 @@ void launch(const Queue& queue, const std::shared_ptr<Function>& function, Launc
       .segments = function->module().segments(),
       .cooperative = request.cooperative,
       .priority = priority,
-      .blocksPerSm = [function, settings, threads, shared = request.dynamicSharedBytes,
-                      keepAlive = context.execution()] { return blocksPerSm(function->kernel(), settings, threads, shared); },
+      .blocksPerSm =
+          [function, settings, threads, shared = request.dynamicSharedBytes,
+           keepAlive = context.execution()] {
+            return blocksPerSm(function->kernel(), settings, threads, shared);
+          },
   });
   context.flushOutput();
   const auto task = queue.submit({.command = device::makeKernelRun(std::move(grid)), .priority = priority});

@@ -30,8 +30,10 @@ const image::KernelResources& Kernel::resources() {
   if (resources_) return *resources_;
   auto found = image::kernelResources(library_.selection(), info_.name, state().gpu);
   if (!found) {
-    logLineOnce(fmt::format("ptxas cannot tell how many registers a kernel needs, so occupancy and launch limits "
-                            "assume {}", kAssumedRegisters));
+    logLineOnce(
+        fmt::format("ptxas cannot tell how many registers a kernel needs, so occupancy and launch limits "
+                    "assume {}",
+                    kAssumedRegisters));
     found = image::KernelResources{kAssumedRegisters};
   }
   // The JIT option binds only the compiler, so not a cubin.
@@ -85,13 +87,15 @@ std::shared_ptr<device::Allocation> Library::managedSegment(CUdevice device, std
   if (managed_) return managed_;
   managed_ = allocateSegment(*program_, kManaged, device, 0);
   if (managed_) {
-    initializeSegment(*program_, kManaged, *managed_, {deviceSegment, segmentAddress(*program_, kManaged, managed_)});
+    initializeSegment(*program_, kManaged, *managed_,
+                      {deviceSegment, segmentAddress(*program_, kManaged, managed_)});
   }
   return managed_;
 }
 
 void Library::unload() {
-  if (handle_ != nullptr) state().kernels.removeIf([this](const Kernel& kernel) { return &kernel.library() == this; });
+  if (handle_ != nullptr)
+    state().kernels.removeIf([this](const Kernel& kernel) { return &kernel.library() == this; });
   const std::scoped_lock lock(mutex_);
   if (const auto managed = std::exchange(managed_, nullptr)) state().heap.free(*managed);
 }
@@ -100,10 +104,14 @@ std::shared_ptr<device::Allocation> allocateSegment(const ptx::Program& program,
                                                     CUdevice device, std::uint64_t owner) {
   const ptx::SegmentLayout layout = program.layout(segment);
   if (layout.size == 0) return nullptr;
-  const auto kind = segment == ptx::Segment::Managed ? device::MemoryKind::Managed : device::MemoryKind::Device;
+  const auto kind =
+      segment == ptx::Segment::Managed ? device::MemoryKind::Managed : device::MemoryKind::Device;
   const std::uint64_t padding = layout.alignment > kAllocationAlignment ? layout.alignment : 0;
-  return state().heap.allocate(
-      {.kind = kind, .size = layout.size + padding, .device = device, .owner = owner, .holdsVariables = true});
+  return state().heap.allocate({.kind = kind,
+                                .size = layout.size + padding,
+                                .device = device,
+                                .owner = owner,
+                                .holdsVariables = true});
 }
 
 std::uint64_t segmentAddress(const ptx::Program& program, ptx::Segment segment,

@@ -40,7 +40,8 @@ void writeOutputs(JitOptions options, std::chrono::steady_clock::time_point star
   writeLog(options, CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, "");
   writeLog(options, CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, error);
   if (void** wallTime = findValue(options, CU_JIT_WALL_TIME)) {
-    const float elapsed = std::chrono::duration<float, std::milli>(std::chrono::steady_clock::now() - start).count();
+    const float elapsed =
+        std::chrono::duration<float, std::milli>(std::chrono::steady_clock::now() - start).count();
     std::memcpy(static_cast<void*>(wallTime), &elapsed, sizeof elapsed);
   }
 }

@@ -66,7 +66,8 @@ std::shared_ptr<Function> resolveFunction(CUfunction handle, Context* context) {
   if (auto function = state().functions.find(handle)) return function;
   const auto kernel = state().kernels.get(reinterpret_cast<CUkernel>(handle));
   const auto library = kernel->library().shared_from_this();
-  return (context != nullptr ? context->moduleOf(library) : resolveContext()->moduleOf(library))->function(*kernel);
+  return (context != nullptr ? context->moduleOf(library) : resolveContext()->moduleOf(library))
+      ->function(*kernel);
 }
 
 }  // namespace nogpu::driver

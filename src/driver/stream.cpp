@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "machine/attributes.hpp"
-#include "support/default_stream.hpp"
 #include "support/per_thread.hpp"
 
 namespace nogpu::driver {
@@ -26,8 +25,13 @@ void checkAccessPolicy(const CUaccessPolicyWindow& window, CUdevice device) {
 
 }  // namespace
 
+bool& defaultStreamIsPerThread() {
+  thread_local bool perThread = false;
+  return perThread;
+}
+
 Queue resolveStream(CUstream handle) {
-  if (handle == nullptr) handle = PerThreadStreamScope::active() ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+  if (handle == nullptr) handle = defaultStreamIsPerThread() ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
   if (handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
     auto context = resolveContext();
     auto stream = handle == CU_STREAM_LEGACY ? context->legacyStream() : perThreadStream(*context);
@@ -46,7 +50,8 @@ Queue healthyStream(CUstream handle) {
 std::shared_ptr<Event> eventToRecord(CUevent handle, const Context& context) {
   auto event = state().events.get(handle);
   if (event->owner.id() != context.id()) {
-    fail(CUDA_ERROR_INVALID_HANDLE, "an event can be recorded only on the device and context that it was made in");
+    fail(CUDA_ERROR_INVALID_HANDLE,
+         "an event can be recorded only on the device and context that it was made in");
   }
   return event;
 }

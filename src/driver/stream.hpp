@@ -38,6 +38,9 @@ struct Queue {
   void waitFor(const device::TaskPtr& task) const { context->waitFor({&task, 1}); }
 };
 
+// Whether stream 0 is the calling thread's own stream, as it is during a call through a _ptsz symbol.
+bool& defaultStreamIsPerThread();
+
 // Takes the special handles too.
 Queue resolveStream(CUstream handle);
 // The same, and throws the context's sticky error.

@@ -24,7 +24,8 @@ struct Side {
 bool isEmpty(device::Extent extent) { return extent.width == 0 || extent.height == 0 || extent.depth == 0; }
 
 std::uint64_t spannedBytes(const Operand& operand, device::Extent extent) {
-  if (extent.height > 1) require(operand.rowPitch >= extent.width && operand.rowPitch <= machine::kMostPitchBytes);
+  if (extent.height > 1)
+    require(operand.rowPitch >= extent.width && operand.rowPitch <= machine::kMostPitchBytes);
   const std::uint64_t slice = multiplyAdd(extent.height - 1, operand.rowPitch, extent.width);
   if (extent.depth > 1) require(operand.slicePitch >= slice);
   return multiplyAdd(extent.depth - 1, operand.slicePitch, slice);
@@ -44,8 +45,8 @@ Side resolve(const Operand& operand, device::Extent extent, CUdevice device, con
   }
   const std::uint64_t offset = operand.address - allocation->address;
   if (!allocation->range().holds(operand.address, span)) {
-    fail(CUDA_ERROR_INVALID_VALUE, "the {} is too small: {} bytes from offset {} of a {}-byte allocation", role, span,
-         offset, allocation->size);
+    fail(CUDA_ERROR_INVALID_VALUE, "the {} is too small: {} bytes from offset {} of a {}-byte allocation",
+         role, span, offset, allocation->size);
   }
   return {{allocation->bytes + offset, operand.rowPitch, operand.slicePitch, allocation}, allocation};
 }
@@ -83,7 +84,8 @@ void copy(const Queue& queue, const Operand& to, const Operand& from, device::Ex
 
   bool waits = synchronous || target.pageable() || (target.onHost() && source.onHost());
   if (target.onDevice() && source.onDevice()) {
-    waits = synchronous && (wantsSynchronousCopies(context, target) || wantsSynchronousCopies(context, source));
+    waits =
+        synchronous && (wantsSynchronousCopies(context, target) || wantsSynchronousCopies(context, source));
     const bool twoDevices = target.allocation->device != source.allocation->device;
     if (twoDevices && (synchronous || queue.stream->kind == Stream::Kind::Legacy)) {
       copyBetweenDevices(queue, target, source, extent);
@@ -95,12 +97,13 @@ void copy(const Queue& queue, const Operand& to, const Operand& from, device::Ex
     waits = extent.bytes() > kMostStagedBytes;
     if (!waits) source.bytes = device::snapshot(source.bytes, extent);
   }
-  const auto task = queue.submit({device::makeCopy(std::move(target.bytes), std::move(source.bytes), extent)});
+  const auto task =
+      queue.submit({device::makeCopy(std::move(target.bytes), std::move(source.bytes), extent)});
   if (waits) queue.waitFor(task);
 }
 
-void fill(const Queue& queue, const Operand& to, std::uint32_t value, unsigned elementBytes, device::Extent extent,
-          CallForm form) {
+void fill(const Queue& queue, const Operand& to, std::uint32_t value, unsigned elementBytes,
+          device::Extent extent, CallForm form) {
   if (isEmpty(extent)) return;
   require(to.address % elementBytes == 0 && (extent.height == 1 || to.rowPitch % elementBytes == 0));
   extent.width = multiplyAdd(extent.width, elementBytes, 0);

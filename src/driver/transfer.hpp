@@ -21,8 +21,8 @@ enum class CallForm : std::uint8_t { Synchronous, Asynchronous };
 void copy(const Queue& queue, const Operand& to, const Operand& from, device::Extent extent, CallForm form);
 
 // `extent.width` counts elements of `elementBytes`.
-void fill(const Queue& queue, const Operand& to, std::uint32_t value, unsigned elementBytes, device::Extent extent,
-          CallForm form);
+void fill(const Queue& queue, const Operand& to, std::uint32_t value, unsigned elementBytes,
+          device::Extent extent, CallForm form);
 
 // a * b + c. Throws Error 1 if it does not fit.
 std::uint64_t multiplyAdd(std::uint64_t a, std::uint64_t b, std::uint64_t c);

@@ -63,7 +63,8 @@ auto attributeRows(const GpuProfile& gpu, int index) {
   const int decompresses = gpu.sm / 10 == 10 ? 1 : 0;
   constexpr int kAllDecompressors = CU_MEM_DECOMPRESS_ALGORITHM_DEFLATE | CU_MEM_DECOMPRESS_ALGORITHM_SNAPPY |
                                     CU_MEM_DECOMPRESS_ALGORITHM_LZ4;
-#define ROW(name, ...) Row{CU_DEVICE_ATTRIBUTE_##name, __VA_ARGS__}
+#define ROW(name, ...) \
+  Row { CU_DEVICE_ATTRIBUTE_##name, __VA_ARGS__ }
   return std::to_array({
       ROW(MAX_THREADS_PER_BLOCK, kMostThreadsPerBlock),
       ROW(MAX_BLOCK_DIM_X, kMostThreadsPerBlock),
@@ -183,7 +184,8 @@ auto attributeRows(const GpuProfile& gpu, int index) {
       ROW(GPU_DIRECT_RDMA_SUPPORTED, dataCentre),
       ROW(GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST),
       ROW(GPU_DIRECT_RDMA_WRITES_ORDERING, dataCentre * ampere * CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER),
-      ROW(MEMPOOL_SUPPORTED_HANDLE_TYPES, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR | (switched * CU_MEM_HANDLE_TYPE_FABRIC)),
+      ROW(MEMPOOL_SUPPORTED_HANDLE_TYPES,
+          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR | (switched * CU_MEM_HANDLE_TYPE_FABRIC)),
       ROW(CLUSTER_LAUNCH, hopper),
       ROW(DEFERRED_MAPPING_CUDA_ARRAY_SUPPORTED, 1),
       ROW(CAN_USE_64_BIT_STREAM_MEM_OPS, 1),
@@ -221,7 +223,8 @@ auto attributeRows(const GpuProfile& gpu, int index) {
       ROW(LOGICAL_ENDPOINT_MULTICAST_SUPPORTED, 0, 13030),
       ROW(LOGICAL_ENDPOINT_COUNTED_OPS_SUPPORTED, 0, 13030),
       ROW(LOGICAL_ENDPOINT_UNICAST_ACCESS_ON_OWNER_DEVICE_SUPPORTED, 0, 13030),
-      ROW(LOCALITY_DOMAIN_MULTIPROCESSOR_COUNT, board.smsPerDomain == 0 ? gpu.smCount : board.smsPerDomain, 13040),
+      ROW(LOCALITY_DOMAIN_MULTIPROCESSOR_COUNT, board.smsPerDomain == 0 ? gpu.smCount : board.smsPerDomain,
+          13040),
       ROW(LOGICAL_ENDPOINT_SUPPORTED_HANDLE_TYPES, 0, 13040),
       ROW(VULKAN_CIG_STREAMS_SUPPORTED, 0, 13050),
       ROW(TENSOR_MAP_LARGE_TENSOR_MIN_SIZE, gpu.sm >= 100 ? 128 * kKiB : INT_MAX, 13050),

@@ -20,7 +20,8 @@ std::uint64_t reserveAddresses(std::uint64_t size) {
   const void* start = mmap(nullptr, size + kLargePageBytes, PROT_NONE, kReservationFlags, -1, 0);
   if (start == MAP_FAILED) {
     fail(CUDA_ERROR_OUT_OF_MEMORY,
-         "cannot reserve {} GiB of addresses for device memory ({}); it uses no RAM, but `ulimit -v` must allow it",
+         "cannot reserve {} GiB of addresses for device memory ({}); it uses no RAM, but `ulimit -v` must "
+         "allow it",
          size >> 30, std::strerror(errno));
   }
   return alignUp(toAddress(start), kLargePageBytes);

@@ -158,11 +158,12 @@ void Arenas::checkRoom(ArenaId arena, std::uint64_t size) const {
   const std::uint64_t room = roomIn(arena);
   if (size <= room) return;
   if (arena.kind == MemoryKind::Device) {
-    fail(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} bytes were asked for, and device {} has {} of {} MiB free",
-         size, arena.device, room / kMiB, capacity_ / kMiB);
+    fail(CUDA_ERROR_OUT_OF_MEMORY,
+         "out of memory: {} bytes were asked for, and device {} has {} of {} MiB free", size, arena.device,
+         room / kMiB, capacity_ / kMiB);
   }
-  fail(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} bytes were asked for, and the host has room for {} MiB", size,
-       room / kMiB);
+  fail(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} bytes were asked for, and the host has room for {} MiB",
+       size, room / kMiB);
 }
 
 // Managed memory may exceed the device's capacity, so only the address range limits it.

@@ -123,7 +123,8 @@ std::string Heap::describe(int device, std::uint64_t address) const {
   const auto allocation = find(address);
   if (!allocation) return describeUnallocated(address);
   const bool reachable = allocation->onHost() || space_.translate(device, address, 1) != nullptr;
-  if (!reachable) return fmt::format("memory of device {}, to which peer access is not enabled", allocation->device);
+  if (!reachable)
+    return fmt::format("memory of device {}, to which peer access is not enabled", allocation->device);
   if (allocation->kind == MemoryKind::Internal) return "shared, local or device heap memory";
   return fmt::format("byte {} of a {}-byte allocation", address - allocation->address, allocation->size);
 }
@@ -146,8 +147,8 @@ std::string Heap::describeUnallocated(std::uint64_t address) const {
     const std::uint64_t distance = after ? address - allocation->range().end() : start - address;
     if (allocation->kind == MemoryKind::Internal || distance >= nearest) continue;
     nearest = distance;
-    text = fmt::format("{} bytes {} of a {}-byte allocation", distance, after ? "past the end" : "before the start",
-                       allocation->size);
+    text = fmt::format("{} bytes {} of a {}-byte allocation", distance,
+                       after ? "past the end" : "before the start", allocation->size);
   }
   return text;
 }

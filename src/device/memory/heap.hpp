@@ -17,8 +17,8 @@ struct AllocationRequest {
   MemoryKind kind = MemoryKind::Device;
   std::uint64_t size = 0;
   int device = 0;
-  std::uint64_t owner = 0;  // the id of the context whose end frees it, or 0
-  unsigned flags = 0;       // as the program gave them
+  std::uint64_t owner = 0;      // the id of the context whose end frees it, or 0
+  unsigned flags = 0;           // as the program gave them
   bool holdsVariables = false;  // of a module: it starts as zeros, and the program cannot free it
 };
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "device/exec/launch.hpp"
+#include "support/log.hpp"
 
 namespace nogpu::device {
 namespace {
@@ -67,7 +68,9 @@ class Transfer final : public Command {
     }
     startChunks(
         divideRoundingUp(bytes_, kChunkBytes), task->priority(),
-        [this](std::size_t chunk) { doPart_(chunk * kChunkBytes, std::min(bytes_, (chunk + 1) * kChunkBytes)); },
+        [this](std::size_t chunk) {
+          doPart_(chunk * kChunkBytes, std::min(bytes_, (chunk + 1) * kChunkBytes));
+        },
         [task] { task->finish(); });
     return Progress::Running;
   }
@@ -97,6 +100,33 @@ class KernelRun final : public Command {
   std::shared_ptr<Grid> grid_;
 };
 
+class Chunks final : public Command {
+ public:
+  Chunks(std::string name, std::size_t count, std::function<CUresult(std::size_t)> chunk)
+      : name_(std::move(name)), count_(count), chunk_(std::move(chunk)) {}
+
+  Progress start(const TaskPtr& task) override {
+    if (count_ == 0 || task->context().aborted()) return Progress::Finished;
+    startChunks(
+        count_, task->priority(),
+        [this, &context = task->context()](std::size_t chunk) { run(context, chunk); },
+        [task] { task->finish(); });
+    return Progress::Running;
+  }
+
+ private:
+  void run(ExecutionContext& context, std::size_t chunk) const {
+    const CUresult code = context.aborted() ? CUDA_SUCCESS : chunk_(chunk);
+    if (code == CUDA_SUCCESS) return;
+    const std::string reason = fmt::format("error {} in {}", static_cast<int>(code), name_);
+    if (context.abort(Error(code, reason))) logLine(reason);
+  }
+
+  std::string name_;
+  std::size_t count_;
+  std::function<CUresult(std::size_t)> chunk_;
+};
+
 class Action final : public Command {
  public:
   explicit Action(std::function<void()> action) : action_(std::move(action)) {}
@@ -113,8 +143,10 @@ class Action final : public Command {
 }  // namespace
 
 std::unique_ptr<Command> makeCopy(PitchedBytes to, PitchedBytes from, Extent extent) {
-  return makeTransfer(extent, [to = std::move(to), from = std::move(from), extent](
-                                  std::uint64_t begin, std::uint64_t end) { copyPart(to, from, extent, begin, end); });
+  return makeTransfer(
+      extent, [to = std::move(to), from = std::move(from), extent](std::uint64_t begin, std::uint64_t end) {
+        copyPart(to, from, extent, begin, end);
+      });
 }
 
 std::unique_ptr<Command> makeFill(PitchedBytes to, std::uint32_t pattern, Extent extent) {
@@ -126,6 +158,11 @@ std::unique_ptr<Command> makeFill(PitchedBytes to, std::uint32_t pattern, Extent
 
 std::unique_ptr<Command> makeKernelRun(std::shared_ptr<Grid> grid) {
   return std::make_unique<KernelRun>(std::move(grid));
+}
+
+std::unique_ptr<Command> makeChunks(std::string name, std::size_t count,
+                                    std::function<CUresult(std::size_t)> chunk) {
+  return std::make_unique<Chunks>(std::move(name), count, std::move(chunk));
 }
 
 std::unique_ptr<Command> makeAction(std::function<void()> action) {

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cuda.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "device/queue/task.hpp"
 
@@ -32,6 +35,9 @@ std::unique_ptr<Command> makeCopy(PitchedBytes to, PitchedBytes from, Extent ext
 // Repeats the four bytes of `pattern` along each row.
 std::unique_ptr<Command> makeFill(PitchedBytes to, std::uint32_t pattern, Extent extent);
 std::unique_ptr<Command> makeKernelRun(std::shared_ptr<Grid> grid);
+// The workers share the chunks. One that returns an error aborts the context, in the name of `name`.
+std::unique_ptr<Command> makeChunks(std::string name, std::size_t count,
+                                    std::function<CUresult(std::size_t)> chunk);
 
 // Calls `action`, which is brief, when the stream reaches it, even after a fault.
 std::unique_ptr<Command> makeAction(std::function<void()> action);

@@ -42,7 +42,7 @@ struct Submission {
 // The streams of one context, and the rules between them. Thread-safe.
 class StreamSet {
  public:
-  explicit StreamSet(const ExecutionContext& context) : context_(context) {}
+  explicit StreamSet(ExecutionContext& context) : context_(context) {}
   // Waits for all tasks, because they refer to the context.
   ~StreamSet();
   StreamSet(const StreamSet&) = delete;
@@ -63,7 +63,7 @@ class StreamSet {
  private:
   void forgetIdleStreams();
 
-  const ExecutionContext& context_;
+  ExecutionContext& context_;
   std::mutex mutex_;
   std::vector<StreamPtr> busy_;  // holds every stream with unfinished work
   std::size_t nextSweep_ = 0;

@@ -31,7 +31,7 @@ class Task : public std::enable_shared_from_this<Task> {
  public:
   using Clock = std::chrono::steady_clock;
 
-  Task(std::unique_ptr<Command> command, const ExecutionContext& context, int priority)
+  Task(std::unique_ptr<Command> command, ExecutionContext& context, int priority)
       : command_(std::move(command)), context_(context), priority_(priority) {}
 
   // Only before release(). `earlier` may be null.
@@ -41,7 +41,7 @@ class Task : public std::enable_shared_from_this<Task> {
   void finish();
 
   // Only until the task has finished.
-  const ExecutionContext& context() const { return context_; }
+  ExecutionContext& context() const { return context_; }
   int priority() const { return priority_; }
 
   bool finished() const { return finished_.load(std::memory_order_acquire); }
@@ -55,7 +55,7 @@ class Task : public std::enable_shared_from_this<Task> {
   static void startAll(std::vector<TaskPtr>& ready);
 
   std::unique_ptr<Command> command_;
-  const ExecutionContext& context_;
+  ExecutionContext& context_;
   const int priority_;
   std::atomic<int> blockers_ = 1;
   std::atomic<bool> finished_ = false;

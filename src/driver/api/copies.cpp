@@ -77,10 +77,11 @@ CUresult copyPeerBox(const CUDA_MEMCPY3D_PEER* description, CallForm form, CUstr
 }
 
 template <typename Element>
-CUresult fillRows(CUdeviceptr address, std::size_t pitch, Element value, std::size_t width, std::size_t height,
-                  CallForm form, CUstream stream = nullptr) {
+CUresult fillRows(CUdeviceptr address, std::size_t pitch, Element value, std::size_t width,
+                  std::size_t height, CallForm form, CUstream stream = nullptr) {
   return entry([&] {
-    fill(healthyStream(stream), {CU_MEMORYTYPE_DEVICE, address, pitch}, value, sizeof value, {width, height}, form);
+    fill(healthyStream(stream), {CU_MEMORYTYPE_DEVICE, address, pitch}, value, sizeof value, {width, height},
+         form);
   });
 }
 
@@ -125,7 +126,8 @@ CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext toContext, CUdeviceptr from, CUc
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext toContext, CUdeviceptr from, CUcontext fromContext,
                            std::size_t bytes, CUstream stream) {
-  return betweenContexts(toContext, fromContext, [&] { return cuMemcpyDtoDAsync_v2(to, from, bytes, stream); });
+  return betweenContexts(toContext, fromContext,
+                         [&] { return cuMemcpyDtoDAsync_v2(to, from, bytes, stream); });
 }
 
 CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D* description) { return copyBox(description, kSync); }
@@ -156,11 +158,13 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t count,
   return fillRows(to, 0, value, count, 1, kAsync, stream);
 }
 
-CUresult cuMemsetD2D8_v2(CUdeviceptr to, std::size_t pitch, unsigned char value, std::size_t width, std::size_t height) {
+CUresult cuMemsetD2D8_v2(CUdeviceptr to, std::size_t pitch, unsigned char value, std::size_t width,
+                         std::size_t height) {
   return fillRows(to, pitch, value, width, height, kSync);
 }
 
-CUresult cuMemsetD2D8Async(CUdeviceptr to, std::size_t pitch, unsigned char value, std::size_t width, std::size_t height, CUstream stream) {
+CUresult cuMemsetD2D8Async(CUdeviceptr to, std::size_t pitch, unsigned char value, std::size_t width,
+                           std::size_t height, CUstream stream) {
   return fillRows(to, pitch, value, width, height, kAsync, stream);
 }
 
@@ -172,11 +176,13 @@ CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short value, std::size_t coun
   return fillRows(to, 0, value, count, 1, kAsync, stream);
 }
 
-CUresult cuMemsetD2D16_v2(CUdeviceptr to, std::size_t pitch, unsigned short value, std::size_t width, std::size_t height) {
+CUresult cuMemsetD2D16_v2(CUdeviceptr to, std::size_t pitch, unsigned short value, std::size_t width,
+                          std::size_t height) {
   return fillRows(to, pitch, value, width, height, kSync);
 }
 
-CUresult cuMemsetD2D16Async(CUdeviceptr to, std::size_t pitch, unsigned short value, std::size_t width, std::size_t height, CUstream stream) {
+CUresult cuMemsetD2D16Async(CUdeviceptr to, std::size_t pitch, unsigned short value, std::size_t width,
+                            std::size_t height, CUstream stream) {
   return fillRows(to, pitch, value, width, height, kAsync, stream);
 }
 
@@ -188,10 +194,12 @@ CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, std::size_t count, CUs
   return fillRows(to, 0, value, count, 1, kAsync, stream);
 }
 
-CUresult cuMemsetD2D32_v2(CUdeviceptr to, std::size_t pitch, unsigned value, std::size_t width, std::size_t height) {
+CUresult cuMemsetD2D32_v2(CUdeviceptr to, std::size_t pitch, unsigned value, std::size_t width,
+                          std::size_t height) {
   return fillRows(to, pitch, value, width, height, kSync);
 }
 
-CUresult cuMemsetD2D32Async(CUdeviceptr to, std::size_t pitch, unsigned value, std::size_t width, std::size_t height, CUstream stream) {
+CUresult cuMemsetD2D32Async(CUdeviceptr to, std::size_t pitch, unsigned value, std::size_t width,
+                            std::size_t height, CUstream stream) {
   return fillRows(to, pitch, value, width, height, kAsync, stream);
 }

@@ -116,7 +116,8 @@ CUresult cuDeviceCanAccessPeer(int* result, CUdevice device, CUdevice peer) {
   return entry([&] { deref(result) = canAccessPeer(device, peer) ? 1 : 0; });
 }
 
-CUresult cuDeviceGetP2PAttribute(int* value, CUdevice_P2PAttribute attribute, CUdevice source, CUdevice target) {
+CUresult cuDeviceGetP2PAttribute(int* value, CUdevice_P2PAttribute attribute, CUdevice source,
+                                 CUdevice target) {
   return entry([&] {
     const bool access = canAccessPeer(source, target);
     require(source != target, CUDA_ERROR_INVALID_DEVICE);

@@ -76,7 +76,8 @@ constexpr auto kDescriptions = std::to_array<Description>({
     {CUDA_ERROR_CONTEXT_IS_DESTROYED, "context is destroyed"},
     {CUDA_ERROR_ASSERT, "device-side assert triggered"},
     {CUDA_ERROR_TOO_MANY_PEERS, "too many peers"},
-    {CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "part or all of the requested memory range is already mapped"},
+    {CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
+     "part or all of the requested memory range is already mapped"},
     {CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "pointer does not correspond to a registered memory region"},
     {CUDA_ERROR_HARDWARE_STACK_ERROR, "hardware stack error"},
     {CUDA_ERROR_ILLEGAL_INSTRUCTION, "an illegal instruction was encountered"},
@@ -130,7 +131,9 @@ CUresult give(const char* text, const char** result) {
 
 }  // namespace
 
-CUresult cuGetErrorName(CUresult code, const char** name) { return give(nogpu::driver::errorName(code), name); }
+CUresult cuGetErrorName(CUresult code, const char** name) {
+  return give(nogpu::driver::errorName(code), name);
+}
 
 CUresult cuGetErrorString(CUresult code, const char** text) {
   const auto* found = std::ranges::find(kDescriptions, code, &Description::code);

@@ -95,7 +95,8 @@ CUresult cuFuncLoad(CUfunction function) {
 CUresult cuKernelGetFunction(CUfunction* function, CUkernel handle) {
   return entry([&] {
     const auto kernel = state().kernels.get(handle);
-    deref(function) = resolveContext()->moduleOf(kernel->library().shared_from_this())->function(*kernel)->handle();
+    deref(function) =
+        resolveContext()->moduleOf(kernel->library().shared_from_this())->function(*kernel)->handle();
   });
 }
 
@@ -174,16 +175,20 @@ CUresult cuOccupancyMaxPotentialBlockSizeWithFlags(int* gridSize, int* blockSize
 }
 
 CUresult cuOccupancyMaxPotentialBlockSize(int* gridSize, int* blockSize, CUfunction function,
-                                          CUoccupancyB2DSize sharedBytesFor, std::size_t sharedBytes, int limit) {
-  return cuOccupancyMaxPotentialBlockSizeWithFlags(gridSize, blockSize, function, sharedBytesFor, sharedBytes, limit,
-                                                   0);
+                                          CUoccupancyB2DSize sharedBytesFor, std::size_t sharedBytes,
+                                          int limit) {
+  return cuOccupancyMaxPotentialBlockSizeWithFlags(gridSize, blockSize, function, sharedBytesFor, sharedBytes,
+                                                   limit, 0);
 }
 
-CUresult cuOccupancyAvailableDynamicSMemPerBlock(std::size_t* bytes, CUfunction handle, int blocks, int threads) {
+CUresult cuOccupancyAvailableDynamicSMemPerBlock(std::size_t* bytes, CUfunction handle, int blocks,
+                                                 int threads) {
   return entry([&] {
     const auto function = resolveFunction(handle);
     const FunctionSettings settings = occupancySettings(*function);
-    const auto fits = [&](int shared) { return blocksPerSm(function->kernel(), settings, threads, shared) >= blocks; };
+    const auto fits = [&](int shared) {
+      return blocksPerSm(function->kernel(), settings, threads, shared) >= blocks;
+    };
     require(blocks > 0 && threads > 0 && fits(0));
     int fitting = 0;
     for (int tooMany = mostDynamicSharedBytes(function->kernel(), settings) + 1; tooMany - fitting > 1;) {

@@ -12,7 +12,8 @@ using namespace nogpu::driver;
 
 namespace {
 
-CUdriverProcAddressQueryResult findEntryPoint(std::string_view name, int version, bool perThread, void*& address) {
+CUdriverProcAddressQueryResult findEntryPoint(std::string_view name, int version, bool perThread,
+                                              void*& address) {
   const int newest = machine::settings().driver->cudaVersion;
   require(version <= newest);
   auto status = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;

@@ -38,8 +38,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ, unsigned blockX,
-                        unsigned blockY, unsigned blockZ, unsigned sharedBytes, CUstream stream, void** arguments,
-                        void** extra) {
+                        unsigned blockY, unsigned blockZ, unsigned sharedBytes, CUstream stream,
+                        void** arguments, void** extra) {
   const CUlaunchConfig config{gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes, stream};
   return cuLaunchKernelEx(&config, function, arguments, extra);
 }
@@ -48,7 +48,8 @@ CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned gridX, unsigned
                                    unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
                                    CUstream stream, void** arguments) {
   CUlaunchAttribute cooperative{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
-  const CUlaunchConfig config{gridX, gridY, gridZ, blockX, blockY, blockZ, sharedBytes, stream, &cooperative, 1};
+  const CUlaunchConfig config{gridX,  gridY,       gridZ,  blockX,       blockY,
+                              blockZ, sharedBytes, stream, &cooperative, 1};
   return cuLaunchKernelEx(&config, function, arguments, nullptr);
 }
 
@@ -92,7 +93,9 @@ CUresult cuLaunchGridAsync(CUfunction handle, int width, int height, CUstream st
     StagedLaunch staged = function->withStagedLaunch([](const StagedLaunch& current) { return current; });
     staged.parameters.resize(staged.parameterBytes);
     launch(queue, function,
-           {{static_cast<unsigned>(width), static_cast<unsigned>(height)}, staged.block, staged.sharedBytes,
+           {{static_cast<unsigned>(width), static_cast<unsigned>(height)},
+            staged.block,
+            staged.sharedBytes,
             copyParameters(function->kernel().info(), staged.parameters)});
   });
 }

@@ -53,9 +53,11 @@ std::function<void(PageHints&)> changeFor(CUmem_advise advice, CUmemLocation loc
     case CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION:
       return [](PageHints& hints) { hints.preferred = {}; };
     case CU_MEM_ADVISE_SET_ACCESSED_BY:
-      return [device = deviceOf(checkLocation(location))](PageHints& hints) { hints.accessedBy.insert(device); };
+      return
+          [device = deviceOf(checkLocation(location))](PageHints& hints) { hints.accessedBy.insert(device); };
     case CU_MEM_ADVISE_UNSET_ACCESSED_BY:
-      return [device = deviceOf(checkLocation(location))](PageHints& hints) { hints.accessedBy.erase(device); };
+      return
+          [device = deviceOf(checkLocation(location))](PageHints& hints) { hints.accessedBy.erase(device); };
     default:
       refuse(CUDA_ERROR_INVALID_VALUE);
   }
@@ -97,7 +99,8 @@ void writeAttribute(const PageHints& hints, CUmem_range_attribute attribute, voi
 }  // namespace
 
 CUresult cuMemAdvise_v2(CUdeviceptr address, std::size_t size, CUmem_advise advice, CUmemLocation location) {
-  return entry([&] { findManaged(address, size)->hints.update({address, size}, changeFor(advice, location)); });
+  return entry(
+      [&] { findManaged(address, size)->hints.update({address, size}, changeFor(advice, location)); });
 }
 
 CUresult cuMemAdvise(CUdeviceptr address, std::size_t size, CUmem_advise advice, CUdevice device) {
@@ -110,7 +113,9 @@ CUresult cuMemPrefetchAsync_v2(CUdeviceptr address, std::size_t size, CUmemLocat
     require(flags == 0);
     const Queue queue = healthyStream(stream);
     const MemoryLocation place = checkLocation(location);
-    findManaged(address, size)->hints.update({address, size}, [&](PageHints& hints) { hints.lastPrefetch = place; });
+    findManaged(address, size)->hints.update({address, size}, [&](PageHints& hints) {
+      hints.lastPrefetch = place;
+    });
     queue.submit({});
   });
 }

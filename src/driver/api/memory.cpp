@@ -25,12 +25,14 @@ AllocationPtr findToFree(std::uint64_t address, MemoryKind kind, MemoryKind othe
       (allocation->kind == kind || allocation->kind == otherKind)) {
     return allocation;
   }
-  fail(CUDA_ERROR_INVALID_VALUE, "the pointer to free is not the start of a live allocation of {} memory, but {}",
+  fail(CUDA_ERROR_INVALID_VALUE,
+       "the pointer to free is not the start of a live allocation of {} memory, but {}",
        kind == MemoryKind::Device ? "device or managed" : "pinned",
        state().heap.describe(allocation ? allocation->device : 0, address));
 }
 
-// Queued kernels may still use the memory: those of its own context, and the current one's if it can reach it.
+// Queued kernels may still use the memory: those of its own context, and the current one's if it can reach
+// it.
 void freeWhenIdle(const device::Allocation& allocation) {
   const auto owner = state().findContext(allocation.owner);
   const auto current = findCurrentContext();
@@ -98,7 +100,8 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
     const Queue queue = healthyStream(stream);
     if (address == 0) return;
     auto allocation = findToFree(address, MemoryKind::Device, MemoryKind::Device);
-    queue.submit({device::makeAction([allocation = std::move(allocation)] { state().heap.free(*allocation); })});
+    queue.submit(
+        {device::makeAction([allocation = std::move(allocation)] { state().heap.free(*allocation); })});
   });
 }
 
@@ -117,7 +120,9 @@ CUresult cuMemHostAlloc(void** pointer, std::size_t size, unsigned flags) {
     const auto context = healthyContext();
     require(pointer != nullptr);
     // With unified addressing all pinned memory is mapped.
-    *pointer = size == 0 ? nullptr : context->allocate(MemoryKind::Pinned, size, flags | CU_MEMHOSTALLOC_DEVICEMAP)->bytes;
+    *pointer = size == 0
+                   ? nullptr
+                   : context->allocate(MemoryKind::Pinned, size, flags | CU_MEMHOSTALLOC_DEVICEMAP)->bytes;
   });
 }
 
@@ -132,12 +137,13 @@ CUresult cuMemFreeHost(void* pointer) {
 
 CUresult cuMemHostRegister_v2(void* pointer, std::size_t size, unsigned flags) {
   return entry([&] {
-    requireFlags(flags, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP | CU_MEMHOSTREGISTER_IOMEMORY |
-                            CU_MEMHOSTREGISTER_READ_ONLY);
+    requireFlags(flags, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
+                            CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_READ_ONLY);
     require(pointer != nullptr && size > 0);
     const auto context = healthyContext();
-    state().heap.registerHostMemory(device::toAddress(pointer), {MemoryKind::Registered, size, context->device(),
-                                                                 context->id(), flags | CU_MEMHOSTREGISTER_DEVICEMAP});
+    state().heap.registerHostMemory(device::toAddress(pointer),
+                                    {MemoryKind::Registered, size, context->device(), context->id(),
+                                     flags | CU_MEMHOSTREGISTER_DEVICEMAP});
   });
 }
 

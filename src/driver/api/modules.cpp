@@ -18,7 +18,8 @@ CUresult loadModule(CUmodule* handle, const Load& load) {
 
 // Both library options only offer the driver something that it may use, so they are just checked.
 template <typename Load>
-CUresult loadLibrary(CUlibrary* handle, const CUlibraryOption* options, unsigned optionCount, const Load& load) {
+CUresult loadLibrary(CUlibrary* handle, const CUlibraryOption* options, unsigned optionCount,
+                     const Load& load) {
   return entry([&] {
     require(handle != nullptr && (optionCount == 0 || options != nullptr));
     for (unsigned i = 0; i < optionCount; ++i) require(options[i] < CU_LIBRARY_NUM_OPTIONS);
@@ -27,7 +28,8 @@ CUresult loadLibrary(CUlibrary* handle, const CUlibraryOption* options, unsigned
   });
 }
 
-void reportVariable(CUdeviceptr* address, std::size_t* bytes, std::uint64_t found, const ptx::VariableInfo& variable) {
+void reportVariable(CUdeviceptr* address, std::size_t* bytes, std::uint64_t found,
+                    const ptx::VariableInfo& variable) {
   require(address != nullptr || bytes != nullptr);
   setIfAsked(address, found);
   setIfAsked(bytes, variable.size);
@@ -41,14 +43,17 @@ CUresult cuModuleLoad(CUmodule* module, const char* path) {
 
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count, CUjit_option* options,
                             void** values) {
-  return loadModule(module, [&] { return loadImage(nullptr, image, std::nullopt, {count, options, values}); });
+  return loadModule(module,
+                    [&] { return loadImage(nullptr, image, std::nullopt, {count, options, values}); });
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return cuModuleLoadDataEx(module, image, 0, nullptr, nullptr);
 }
 
-CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) { return cuModuleLoadData(module, image); }
+CUresult cuModuleLoadFatBinary(CUmodule* module, const void* image) {
+  return cuModuleLoadData(module, image);
+}
 
 CUresult cuModuleUnload(CUmodule handle) {
   return entry([&] {
@@ -78,7 +83,8 @@ CUresult cuModuleEnumerateFunctions(CUfunction* functions, unsigned count, CUmod
     const auto module = state().modules.get(handle);
     auto& kernels = module->library().kernels();
     require(functions != nullptr);
-    for (unsigned i = 0; i < count && i < kernels.size(); ++i) functions[i] = module->function(kernels[i])->handle();
+    for (unsigned i = 0; i < count && i < kernels.size(); ++i)
+      functions[i] = module->function(kernels[i])->handle();
   });
 }
 
@@ -97,8 +103,9 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option* 
   });
 }
 
-CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* jitOptions, void** jitValues,
-                               unsigned jitCount, CUlibraryOption* options, void** /*values*/, unsigned count) {
+CUresult cuLibraryLoadFromFile(CUlibrary* library, const char* path, CUjit_option* jitOptions,
+                               void** jitValues, unsigned jitCount, CUlibraryOption* options,
+                               void** /*values*/, unsigned count) {
   return loadLibrary(library, options, count, [&](CUlibrary handle) {
     return loadImageFile(handle, path, {jitCount, jitOptions, jitValues});
   });
@@ -124,7 +131,8 @@ CUresult cuLibraryEnumerateKernels(CUkernel* kernels, unsigned count, CUlibrary 
   return entry([&] {
     const auto library = state().libraries.get(handle);
     require(kernels != nullptr);
-    for (unsigned i = 0; i < count && i < library->kernels().size(); ++i) kernels[i] = library->kernels()[i].handle();
+    for (unsigned i = 0; i < count && i < library->kernels().size(); ++i)
+      kernels[i] = library->kernels()[i].handle();
   });
 }
 

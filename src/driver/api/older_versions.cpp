@@ -1,4 +1,5 @@
-// Earlier versions of functions, which cuGetProcAddress still hands out. Those with 32-bit pointers are not here.
+// Earlier versions of functions, which cuGetProcAddress still hands out. Those with 32-bit pointers are not
+// here.
 #include <cuda.h>
 
 CUresult cuCtxCreate_v3(CUcontext* context, CUexecAffinityParam* affinities, int count, unsigned flags,

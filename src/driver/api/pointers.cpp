@@ -35,7 +35,8 @@ std::size_t attributeBytes(CUpointer_attribute attribute) {
     case CU_POINTER_ATTRIBUTE_P2P_TOKENS:
       fail(CUDA_ERROR_NOT_SUPPORTED, "CU_POINTER_ATTRIBUTE_P2P_TOKENS is not supported");
     default:
-      require(attribute >= CU_POINTER_ATTRIBUTE_CONTEXT && attribute < CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL);
+      require(attribute >= CU_POINTER_ATTRIBUTE_CONTEXT &&
+              attribute < CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL);
       return sizeof(std::uint64_t);
   }
 }
@@ -45,7 +46,8 @@ std::uint64_t defaultValue(CUpointer_attribute attribute) {
   return attribute == CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL ? -1 : 0;
 }
 
-std::uint64_t valueOf(CUpointer_attribute attribute, const device::Allocation& allocation, CUdeviceptr address) {
+std::uint64_t valueOf(CUpointer_attribute attribute, const device::Allocation& allocation,
+                      CUdeviceptr address) {
   const bool onDevice = allocation.kind == MemoryKind::Device;
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT: {
@@ -106,7 +108,8 @@ CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute, CUdevi
   });
 }
 
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** data, CUdeviceptr address) {
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** data,
+                                CUdeviceptr address) {
   return entry([&] {
     require(count > 0 && attributes != nullptr && data != nullptr);
     const auto allocation = findAllocation(address);

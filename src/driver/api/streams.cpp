@@ -33,7 +33,8 @@ CUstreamAttrValue defaultHint(CUstreamAttrID id, CUdevice device) {
   }
   require(checkHint(id, value, device));
   if (id == CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP) {
-    value.memSyncDomainMap.remote = state().attribute(device, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT) > 1 ? 1 : 0;
+    value.memSyncDomainMap.remote =
+        state().attribute(device, CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT) > 1 ? 1 : 0;
   }
   return value;
 }
@@ -55,7 +56,9 @@ CUresult cuStreamCreateWithPriority(CUstream* handle, unsigned flags, int priori
   });
 }
 
-CUresult cuStreamCreate(CUstream* handle, unsigned flags) { return cuStreamCreateWithPriority(handle, flags, 0); }
+CUresult cuStreamCreate(CUstream* handle, unsigned flags) {
+  return cuStreamCreateWithPriority(handle, flags, 0);
+}
 
 CUresult cuStreamDestroy_v2(CUstream stream) {
   return entry([&] { state().streams.remove(stream); });
@@ -111,7 +114,8 @@ CUresult cuStreamSetAttribute(CUstream stream, CUstreamAttrID id, const CUstream
       return;
     }
     require(id == CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY
-                ? value->syncPolicy >= CU_SYNC_POLICY_AUTO && value->syncPolicy <= CU_SYNC_POLICY_BLOCKING_SYNC
+                ? value->syncPolicy >= CU_SYNC_POLICY_AUTO &&
+                      value->syncPolicy <= CU_SYNC_POLICY_BLOCKING_SYNC
                 : checkHint(id, *value, queue.context->device()));
     const std::scoped_lock lock(queue.stream->hintsMutex);
     queue.stream->hints[id] = *value;
