@@ -1,9 +1,11 @@
 #include "ptx/forms.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
+#include <deque>
+#include <mutex>
 #include <optional>
 #include <unordered_map>
 
@@ -23,44 +25,80 @@ bool contains(const std::vector<std::string_view>& words, std::string_view word)
   return std::ranges::find(words, word) != words.end();
 }
 
-// Splits "cluster@90/78".
-Alternative parseAlternative(std::string_view text) {
-  const auto parts = split(text, '@');
-  if (parts.size() == 1) return {text, {}};
-  const auto numbers = split(parts[1], '/');
-  return {parts[0], {toNumber(numbers[0]).value_or(0), toNumber(numbers[1]).value_or(0)}};
+// Takes "90/78" or "107f/94".
+Needs parseNeeds(std::string_view text) {
+  if (text.empty()) return {};
+  const auto parts = split(text, '/');
+  const bool specific = parts[0].back() > '9';
+  return {toNumber(parts[0].substr(0, parts[0].size() - (specific ? 1 : 0))).value_or(0),
+          toNumber(parts[1]).value_or(0), specific ? parts[0] : ""};
 }
 
-void addAlternatives(std::string_view text, ModifierSlot& slot) {
-  for (const std::string_view word : split(text, '|')) {
-    if (!word.starts_with('$')) {
-      slot.alternatives.push_back(parseAlternative(word));
-      continue;
+// Removes the mark and all after it from `text`, and gives what came after it.
+std::string_view cutAt(std::string_view& text, char mark) {
+  const std::size_t position = text.find(mark);
+  const std::string_view rest = position == std::string_view::npos ? "" : text.substr(position + 1);
+  text = text.substr(0, position);
+  return rest;
+}
+
+std::string_view findGroup(const Family& family, std::string_view name) {
+  for (const auto groups : {family.groups, commonGroups()}) {
+    const auto group = std::ranges::find(groups, name, &ModifierGroup::name);
+    if (group != groups.end()) return group->alternatives;
+  }
+  internalError(fmt::format("no modifier group {}", name));
+}
+
+void addAlternatives(const Family& family, std::string_view text, ModifierSlot& slot) {
+  for (std::string_view word : split(text, '|')) {
+    const Needs needs = parseNeeds(cutAt(word, '@'));
+    std::string_view range = cutAt(word, '<');
+    if (word.starts_with('$')) {
+      addAlternatives(family, findGroup(family, word.substr(1)), slot);
+    } else if (range.empty()) {
+      slot.alternatives.push_back({std::string(word), needs});
+    } else {
+      const std::string_view suffix = cutAt(range, '>');
+      const auto bounds = split(range, ':');
+      for (int number = *toNumber(bounds[0]); number <= toNumber(bounds[1]); number += *toNumber(bounds[2])) {
+        slot.alternatives.push_back({fmt::format("{}{}{}", word, number, suffix), needs});
+      }
     }
-    const auto groups = modifierGroups();
-    const auto group = std::ranges::find(groups, word.substr(1), &ModifierGroup::name);
-    if (group == groups.end()) internalError(fmt::format("no modifier group {}", word));
-    addAlternatives(group->alternatives, slot);
   }
 }
 
-struct CompiledForm {
-  const Form* form;
-  std::vector<ModifierSlot> slots;
+// A module uses few of the forms, so each is parsed when it is first tried.
+class Candidate {
+ public:
+  Candidate(const Family& ownFamily, const Form& ownForm) : family(ownFamily), form(ownForm) {}
+
+  const std::vector<ModifierSlot>& slots() const {
+    std::call_once(parsed_, [&] { slots_ = modifierSlots(family, form.modifiers); });
+    return slots_;
+  }
+
+  const Family& family;
+  const Form& form;
+
+ private:
+  mutable std::once_flag parsed_;
+  mutable std::vector<ModifierSlot> slots_;
 };
 
-const std::vector<CompiledForm>* formsOf(std::string_view opcode) {
-  static const auto kByOpcode = [] {
-    std::unordered_map<std::string_view, std::vector<CompiledForm>> byOpcode;
-    for (const Form& form : forms()) {
-      for (const std::string_view name : split(form.opcodes, '|')) {
-        byOpcode[name].push_back({&form, modifierSlots(form)});
+const std::deque<Candidate>& candidatesFor(std::string_view opcode) {
+  // Never destroyed, because a global object's destructor may still load a module.
+  static const auto& byOpcode = *[] {
+    auto* map = new std::unordered_map<std::string_view, std::deque<Candidate>>{};
+    for (const Family* family : families()) {
+      for (const Form& form : family->forms) {
+        for (const std::string_view name : split(form.opcodes, '|')) (*map)[name].emplace_back(*family, form);
       }
     }
-    return byOpcode;
+    (*map)[""];
+    return map;
   }();
-  const auto found = kByOpcode.find(opcode);
-  return found == kByOpcode.end() ? nullptr : &found->second;
+  return byOpcode.at(byOpcode.contains(opcode) ? opcode : "");
 }
 
 const Alternative* findIn(const ModifierSlot& slot, std::string_view word) {
@@ -69,23 +107,24 @@ const Alternative* findIn(const ModifierSlot& slot, std::string_view word) {
 }
 
 // Types fill their slots in order. Other modifiers may come in any order.
-std::optional<Needs> match(const CompiledForm& form, std::span<const std::string_view> words) {
-  Needs needs = form.form->needs;
-  std::vector<bool> filled(form.slots.size());
-  for (const std::string_view word : words) {
-    const bool isType = findType(word).has_value();
+std::optional<Needs> match(const Candidate& candidate, std::span<const std::string_view> words,
+                           const std::vector<bool>& isType) {
+  const auto& slots = candidate.slots();
+  Needs needs = candidate.form.needs;
+  std::vector<bool> filled(slots.size());
+  for (std::size_t word = 0; word < words.size(); ++word) {
     const Alternative* found = nullptr;
-    for (std::size_t slot = 0; slot < filled.size() && found == nullptr; ++slot) {
-      if (filled[slot] || form.slots[slot].holdsType != isType) continue;
-      found = findIn(form.slots[slot], word);
+    for (std::size_t slot = 0; slot < slots.size() && found == nullptr; ++slot) {
+      if (filled[slot] || slots[slot].holdsType != isType[word]) continue;
+      found = findIn(slots[slot], words[word]);
       filled[slot] = found != nullptr;
-      if (isType) break;
+      if (isType[word]) break;
     }
     if (found == nullptr) return std::nullopt;
     needs.include(found->needs);
   }
-  for (std::size_t slot = 0; slot < filled.size(); ++slot) {
-    if (!filled[slot] && !form.slots[slot].optional) return std::nullopt;
+  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+    if (!filled[slot] && !slots[slot].optional) return std::nullopt;
   }
   return needs;
 }
@@ -96,6 +135,7 @@ bool applyFlag(char flag, OperandRule& rule) {
       {'?', &OperandRule::optional},
       {'#', &OperandRule::constant},
       {'!', &OperandRule::negatable},
+      {'-', &OperandRule::mayHaveMinus},
       {'~', &OperandRule::mayBeWider},
       {'*', &OperandRule::vector},
       {'_', &OperandRule::mayBeSink},
@@ -113,11 +153,17 @@ bool applyFlag(char flag, OperandRule& rule) {
 OperandRule parseOperandRule(std::string_view text, const Spelling& spelling) {
   OperandRule rule;
   while (applyFlag(text.front(), rule)) text.remove_prefix(1);
-  const auto [name, needs] = parseAlternative(text);
-  rule.needs = needs;
-  if (name == "[]") {
+  rule.needs = parseNeeds(cutAt(text, '@'));
+  if (text.starts_with('[')) {
     rule.kind = OperandRule::Kind::Address;
-  } else if (name == "label") {
+    for (const std::string_view inner : split(text.substr(1, text.size() - 2), ',')) {
+      if (!inner.empty()) rule.inside.push_back(parseOperandRule(inner, spelling));
+    }
+    return rule;
+  }
+  rule.count = toNumber(cutAt(text, ':')).value_or(0);
+  const std::string_view name = text;
+  if (name == "label") {
     rule.kind = OperandRule::Kind::Label;
   } else if (name == "targets") {
     rule.kind = OperandRule::Kind::BranchTargets;
@@ -131,7 +177,16 @@ OperandRule parseOperandRule(std::string_view text, const Spelling& spelling) {
   return rule;
 }
 
-void adopt(Spelling& spelling, const Form& form, std::span<const std::string_view> words) {
+bool hasAnyOf(const Spelling& spelling, std::string_view alternatives) {
+  ModifierSlot slot;
+  addAlternatives(*spelling.family, alternatives, slot);
+  return std::ranges::any_of(spelling.modifiers,
+                             [&](std::string_view word) { return findIn(slot, word) != nullptr; });
+}
+
+void adopt(Spelling& spelling, const Candidate& candidate, std::span<const std::string_view> words) {
+  spelling.family = &candidate.family;
+  spelling.form = &candidate.form;
   std::size_t typeCount = 0;
   for (const std::string_view word : words) {
     if (const auto type = findType(word)) {
@@ -142,8 +197,10 @@ void adopt(Spelling& spelling, const Form& form, std::span<const std::string_vie
     if (const auto space = findStateSpace(word)) spelling.space = *space;
     if (word == "v2" || word == "v4" || word == "v8") spelling.vectorLength = word[1] - '0';
   }
-  for (const std::string_view operand : split(form.operands, ' ')) {
-    spelling.operands.push_back(parseOperandRule(operand, spelling));
+  for (std::string_view operand : split(candidate.form.operands, ' ')) {
+    const std::string_view condition = cutAt(operand, '+');
+    if (condition.empty() || hasAnyOf(spelling, condition))
+      spelling.operands.push_back(parseOperandRule(operand, spelling));
   }
   if (spelling.has("L2::cache_hint")) spelling.operands.push_back({.type = Type::B64});
 }
@@ -159,11 +216,13 @@ const RefusedForm* findRefused(std::string_view opcode, std::span<const std::str
   return nullptr;
 }
 
-std::string explainMismatch(const Spelling& spelling, const std::vector<CompiledForm>& candidates,
+std::string explainMismatch(const Spelling& spelling, const std::deque<Candidate>& candidates,
                             std::span<const std::string_view> words) {
+  if (candidates.empty()) return fmt::format("unknown instruction '{}'", spelling.opcode);
   for (const std::string_view word : words) {
-    const bool known = std::ranges::any_of(candidates, [&](const CompiledForm& form) {
-      return std::ranges::any_of(form.slots, [&](const auto& slot) { return findIn(slot, word) != nullptr; });
+    const bool known = std::ranges::any_of(candidates, [&](const Candidate& candidate) {
+      return std::ranges::any_of(candidate.slots(),
+                                 [&](const auto& slot) { return findIn(slot, word) != nullptr; });
     });
     if (!known) {
       return fmt::format("'{}' has no {} '.{}'", spelling.opcode, findType(word) ? "type" : "modifier", word);
@@ -186,12 +245,41 @@ bool namesRegister(std::string_view pattern, std::string_view name) {
   return number && number < toNumber(pattern.substr(open + 1, pattern.size() - open - 2));
 }
 
+bool belongsTo(machine::Target target, std::string_view name) {
+  // sm_101 is the earlier name of sm_110.
+  const int sm = target.sm == 101 ? 110 : target.sm;
+  const machine::Target named = *machine::parseTarget(name);
+  if (named.kind == machine::Target::Kind::Exact) return target.kind == named.kind && sm == named.sm;
+  return target.kind != machine::Target::Kind::Plain && machine::cubinRunsOn(named, sm);
+}
+
+std::string versionName(int version) { return fmt::format("{}.{}", version / 10, version % 10); }
+
 }  // namespace
+
+std::string Needs::unmetBy(Dialect dialect) const {
+  const auto names = split(only, ' ');
+  const auto covers = [&](std::string_view name) { return belongsTo(dialect.target, name); };
+  if (!names.empty() && std::ranges::none_of(names, covers)) {
+    return fmt::format("needs the specific features of .target sm_{}, not {}", fmt::join(names, " or sm_"),
+                       targetName(dialect.target));
+  }
+  if (dialect.target.sm < sm)
+    return fmt::format("needs .target sm_{} or later, not {}", sm, targetName(dialect.target));
+  if (dialect.version < isa) {
+    return fmt::format("needs PTX version {} or later, not {}", versionName(isa),
+                       versionName(dialect.version));
+  }
+  if (retiredIn != 0 && dialect.version >= retiredIn) {
+    return fmt::format("needs a further modifier from PTX version {} on", versionName(retiredIn));
+  }
+  return "";
+}
 
 void Needs::include(Needs other) {
   sm = std::max(sm, other.sm);
   isa = std::max(isa, other.isa);
-  specificTarget = specificTarget || other.specificTarget;
+  if (!other.only.empty()) only = other.only;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
@@ -204,12 +292,12 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return parts;
 }
 
-std::vector<ModifierSlot> modifierSlots(const Form& form) {
+std::vector<ModifierSlot> modifierSlots(const Family& family, std::string_view modifiers) {
   std::vector<ModifierSlot> slots;
-  for (const std::string_view text : split(form.modifiers, ' ')) {
+  for (const std::string_view text : split(modifiers, ' ')) {
     ModifierSlot& slot = slots.emplace_back();
     slot.optional = text.starts_with('[');
-    addAlternatives(slot.optional ? text.substr(1, text.size() - 2) : text, slot);
+    addAlternatives(family, slot.optional ? text.substr(1, text.size() - 2) : text, slot);
     slot.holdsType = findType(slot.alternatives.front().word).has_value();
   }
   return slots;
@@ -229,25 +317,29 @@ std::string_view Spelling::oneOf(std::initializer_list<std::string_view> choices
   return found == choices.end() ? std::string_view() : *found;
 }
 
-std::string resolveSpelling(Spelling& spelling) {
+std::string resolveSpelling(Spelling& spelling, Dialect dialect) {
   const auto parts = split(spelling.text, '.');
   const auto words = std::span(parts).subspan(1);
   spelling.opcode = parts.front();
-  spelling.refused = findRefused(spelling.opcode, words);
-  if (spelling.refused != nullptr) {
+  std::vector<bool> isType;
+  for (const std::string_view word : words) isType.push_back(findType(word).has_value());
+  const auto& candidates = candidatesFor(spelling.opcode);
+  std::string problem;
+  for (const Candidate& candidate : candidates) {
+    const auto needs = match(candidate, words, isType);
+    if (!needs) continue;
+    spelling.needs = *needs;
+    adopt(spelling, candidate, words);
+    if (candidate.family.complete != nullptr) problem = candidate.family.complete(spelling, dialect);
+    break;
+  }
+  if (spelling.form == nullptr) {
+    spelling.refused = findRefused(spelling.opcode, words);
+    if (spelling.refused == nullptr) return explainMismatch(spelling, candidates, words);
     spelling.needs = spelling.refused->needs;
-    return {};
   }
-  const auto* candidates = formsOf(spelling.opcode);
-  if (candidates == nullptr) return fmt::format("unknown instruction '{}'", spelling.opcode);
-  for (const CompiledForm& candidate : *candidates) {
-    if (const auto needs = match(candidate, words)) {
-      spelling.needs = *needs;
-      adopt(spelling, *candidate.form, words);
-      return {};
-    }
-  }
-  return explainMismatch(spelling, *candidates, words);
+  if (problem.empty()) problem = spelling.needs.unmetBy(dialect);
+  return problem.empty() ? "" : fmt::format("'{}' {}", spelling.text, problem);
 }
 
 }  // namespace nogpu::ptx

@@ -23,7 +23,7 @@ struct Operand {
   enum class Kind : std::uint8_t {
     Absent,         // an optional operand that was left out
     Sink,           // _
-    Register,       // index numbers it within the function; a .b128 register also owns index + 1
+    Register,       // index numbers it within the function (.b128 also owns index + 1), and value is added
     Special,        // index is in specialRegisters()
     Integer,        // value; once validated, every constant is one of these and holds the bits of `type`
     Single,         // value holds a float's bits
@@ -34,7 +34,7 @@ struct Operand {
     Label,          // index is in Function::jumpTargets
     BranchTargets,  // `value` entries of Function::jumpTargets, from index
     Prototype,      // index is in Function::prototypes
-    Address,        // [elements[0] + value]
+    Address,        // [elements[0] + value, the other elements]
     Vector,         // {elements}
     Pair,           // elements[0]|elements[1]
     List,           // (elements)
@@ -43,7 +43,8 @@ struct Operand {
   Kind kind = Kind::Absent;
   Type type = Type::None;      // as the instruction reads or writes it
   Type declared = Type::None;  // of a register
-  bool negated = false;
+  bool negated = false;        // !p
+  bool minus = false;          // -a
   std::uint32_t index = 0;
   std::uint64_t value = 0;
   std::string_view text;  // a name as written, with any selector
@@ -144,6 +145,8 @@ struct Module {
   std::deque<Function> functions;
   std::map<std::uint32_t, std::string_view> files;
   std::vector<SourceLocation> locations;
+
+  Dialect dialect() const { return {version, target}; }
 };
 
 // Throws Error 218 with the line and the reason.

@@ -207,14 +207,14 @@ std::optional<std::uint64_t> constantBits(const Operand& constant, Type type) {
   const unsigned bits = bitsOf(type);
   if (constant.is(Kind::Integer)) {
     if (type == Type::Pred) return constant.value != 0 ? 1 : 0;
-    if (info(type).typeClass == TypeClass::Float) return std::nullopt;
+    if (!isIntegerOrBits(elementOf(type))) return std::nullopt;
     return bits >= 64 ? constant.value : constant.value & ((std::uint64_t{1} << bits) - 1);
   }
   const bool single = constant.is(Kind::Single);
-  if (type == Type::F32 || type == Type::B32) {
+  if (type == Type::F32 || (type == Type::B32 && single)) {
     return single ? constant.value : std::bit_cast<std::uint32_t>(static_cast<float>(toDouble(constant)));
   }
-  if (type == Type::F64 || type == Type::B64) {
+  if (type == Type::F64 || (type == Type::B64 && !single)) {
     return single ? std::bit_cast<std::uint64_t>(toDouble(constant)) : constant.value;
   }
   return std::nullopt;

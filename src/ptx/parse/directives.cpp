@@ -48,10 +48,13 @@ machine::Target parseTargetList(Lexer& lexer, int version) {
     target = machine::parseTarget(word);
     const auto* known = std::ranges::find(kTargets, target ? target->sm : 0, &std::pair<int, int>::first);
     if (known == kTargets.end()) lexer.fail("unknown target '{}'", word);
-    if (version < known->second) {
-      lexer.fail("target '{}' needs PTX version {}.{} or later", word, known->second / 10,
-                 known->second % 10);
-    }
+    using enum machine::Target::Kind;
+    if (target->kind != Plain && target->sm < (target->kind == Exact ? 90 : 100))
+      lexer.fail("unknown target '{}'", word);
+    const int first =
+        std::max({known->second, target->kind == Exact ? 80 : 0, target->kind == Family ? 88 : 0});
+    if (version < first)
+      lexer.fail("target '{}' needs PTX version {}.{} or later", word, first / 10, first % 10);
   } while (lexer.accept(","));
   if (!target) lexer.fail(".target names no architecture");
   return *target;
@@ -106,6 +109,8 @@ void Parser::parseTopLevel() {
 bool Parser::parseAnnotation() {
   if (lexer_.accept(".loc")) {
     parseLocation();
+  } else if (lexer_.accept(".loc_intermediate")) {
+    for (int field = 0; field < 3; ++field) parseCount(lexer_, "a file, line and column");
   } else if (lexer_.accept(".file")) {
     parseFile();
   } else if (lexer_.accept(".pragma")) {
@@ -113,7 +118,8 @@ bool Parser::parseAnnotation() {
       lexer_.expect(Token::Kind::String, "a string");
     } while (lexer_.accept(","));
     lexer_.expect(";");
-  } else if (lexer_.accept(".section") || lexer_.accept(".metadata_section")) {
+  } else if (lexer_.accept(".section") || lexer_.accept(".metadata_section") ||
+             lexer_.accept(".nv_intermediate_source_section")) {
     while (!lexer_.at("{") && !lexer_.at(Token::Kind::End)) lexer_.next();
     lexer_.skipBraces();
   } else {
@@ -282,7 +288,8 @@ void Parser::parseTuning() {
       function_->blocksAreClusters = true;
     } else if (lexer_.accept(".minnctapersm") || lexer_.accept(".maxnctapersm") ||
                lexer_.accept(".maxclusterrank") || lexer_.accept(".abi_preserve") ||
-               lexer_.accept(".abi_preserve_control") || lexer_.accept(".local_maxnreg")) {
+               lexer_.accept(".abi_preserve_control") || lexer_.accept(".local_maxnreg") ||
+               lexer_.accept(".minperctamemory")) {
       parseCount(lexer_, "a count");
     } else if (lexer_.accept(".language")) {
       do {

@@ -40,6 +40,12 @@ Token Lexer::next() {
   return taken;
 }
 
+bool Lexer::nameFollows() const {
+  Lexer ahead = *this;
+  ahead.next();
+  return ahead.at(Token::Kind::Word) && !ahead.at("WARP_SZ");
+}
+
 bool Lexer::accept(std::string_view text) {
   if (!at(text)) return false;
   next();

@@ -34,6 +34,8 @@ class Lexer {
   const Token& peek() const { return token_; }
   bool at(Token::Kind kind) const { return token_.kind == kind; }
   bool at(std::string_view text) const { return token_.text == text && !at(Token::Kind::String); }
+  // Whether the token after the next is a name other than WARP_SZ.
+  bool nameFollows() const;
   Token next();
   bool accept(std::string_view text);
   void expect(std::string_view text);

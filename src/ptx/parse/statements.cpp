@@ -121,8 +121,7 @@ const Spelling& Parser::parseSpelling(std::string_view word) {
   if (const auto known = spellings_.find(word); known != spellings_.end()) return *known->second;
   Spelling& spelling = module_.spellings.emplace_back();
   spelling.text = word;
-  std::string problem = resolveSpelling(spelling);
-  if (problem.empty()) problem = checkSpelling(spelling, module_);
+  const std::string problem = resolveSpelling(spelling, module_.dialect());
   if (!problem.empty()) lexer_.fail("{}", problem);
   spellings_.emplace(spelling.text, &spelling);
   return spelling;
@@ -186,6 +185,12 @@ Operand Parser::parseOperand() {
   if (atName()) return parseNamed();
   if (lexer_.accept("[")) return parseAddress();
   if (lexer_.accept("{")) return parseGroup(Kind::Vector, "}");
+  if (lexer_.at("-") && lexer_.nameFollows()) {
+    lexer_.next();
+    Operand operand = parseNamed();
+    operand.minus = true;
+    return operand;
+  }
   if (!lexer_.accept("!")) return parseConstant(lexer_);
   if (!atName()) return {.kind = Kind::Integer, .value = parseUnaryConstant(lexer_).value == 0 ? 1U : 0U};
   Operand operand = parseNamed();
@@ -209,7 +214,9 @@ Operand Parser::parseAddress() {
   Operand& base = address.elements.emplace_back(parseOperand());
   address.value = std::exchange(base.value, 0);
   if (lexer_.at("+") || lexer_.at("-")) address.value += parseInteger(lexer_);
+  while (lexer_.accept(",")) address.elements.push_back(parseOperand());
   lexer_.expect("]");
+  lexer_.accept(".unified");
   return address;
 }
 
@@ -219,7 +226,11 @@ Operand Parser::parseNamed() {
   const std::string_view name = word.substr(0, word.find('.'));
   const auto symbol = scopes_.find(name);
   if (!symbol) return resolveSpecial(word);
-  if (symbol->kind == Kind::Register) return resolveRegister(word, word.substr(name.size()), *symbol);
+  if (symbol->kind == Kind::Register) {
+    Operand operand = resolveRegister(word, word.substr(name.size()), *symbol);
+    if (operand.is(Kind::Register) && lexer_.accept("+")) operand.value = parseInteger(lexer_);
+    return operand;
+  }
   if (name != word) lexer_.fail("'{}' is not a vector register", name);
   Operand operand = symbol->operand(word);
   operand.value = symbol->count;

@@ -12,22 +12,6 @@ namespace {
 
 using Kind = Operand::Kind;
 
-std::string checkNeeds(Needs needs, std::string_view what, const Module& module) {
-  if (module.target.sm < needs.sm) {
-    return fmt::format("'{}' needs .target sm_{} or later, not {}", what, needs.sm,
-                       targetName(module.target));
-  }
-  if (needs.specificTarget && module.target.kind == machine::Target::Kind::Plain) {
-    return fmt::format("'{}' needs an architecture-specific .target such as sm_{}a, not {}", what, needs.sm,
-                       targetName(module.target));
-  }
-  if (module.version < needs.isa) {
-    return fmt::format("'{}' needs PTX version {}.{} or later, not {}.{}", what, needs.isa / 10,
-                       needs.isa % 10, module.version / 10, module.version % 10);
-  }
-  return {};
-}
-
 bool registerSuits(Type declared, Type wanted, bool mayBeWider) {
   if (declared == wanted) return true;
   if (declared == Type::Pred || wanted == Type::Pred) return false;
@@ -52,7 +36,10 @@ class InstructionChecker {
       if (!operand.is(Kind::Absent)) checkOperand(operand, rule);
     }
     position_ = 0;
-    checkCombination();
+    if (spelling_.opcode == "st") checkStoreTarget(instruction_.operands[0].elements[0]);
+    if (spelling_.family->check == nullptr) return;
+    if (const std::string problem = spelling_.family->check(instruction_); !problem.empty())
+      fail("{}", problem);
   }
 
  private:
@@ -66,20 +53,29 @@ class InstructionChecker {
 
   void require(Needs needs, std::string_view what) const {
     if (needs.sm == 0 && needs.isa == 0) return;
-    const std::string problem = checkNeeds(needs, what, module_);
-    if (!problem.empty()) rejectPtx(module_.label, instruction_.line, problem);
+    const std::string problem = needs.unmetBy(module_.dialect());
+    if (!problem.empty()) rejectPtx(module_.label, instruction_.line, fmt::format("'{}' {}", what, problem));
   }
 
   void fillInAbsent() {
     auto& operands = instruction_.operands;
     const auto& rules = spelling_.operands;
     if (operands.size() == rules.size()) return;
-    const auto optional = std::ranges::find_if(rules, &OperandRule::optional);
-    if (optional == rules.end()) fail("takes {} operands, not {}", rules.size(), operands.size());
-    if (operands.size() + 1 != rules.size()) {
-      fail("takes {} or {} operands, not {}", rules.size() - 1, rules.size(), operands.size());
+    const std::size_t least = rules.size() - std::ranges::count_if(rules, &OperandRule::optional);
+    if (least == rules.size()) fail("takes {} operands, not {}", rules.size(), operands.size());
+    if (operands.size() < least || operands.size() > rules.size()) {
+      fail("takes {} to {} operands, not {}", least, rules.size(), operands.size());
     }
-    operands.emplace(operands.begin() + (optional - rules.begin()));
+    // Those given are the first of the optional ones.
+    std::size_t given = operands.size() - least;
+    for (std::size_t index = 0; index < rules.size(); ++index) {
+      if (!rules[index].optional) continue;
+      if (given == 0) {
+        operands.emplace(operands.begin() + static_cast<std::ptrdiff_t>(index));
+      } else {
+        --given;
+      }
+    }
   }
 
   const Variable& variableOf(const Operand& operand) const {
@@ -91,6 +87,13 @@ class InstructionChecker {
     switch (rule.kind) {
       case OperandRule::Kind::Address:
         checkAddress(operand);
+        if (operand.elements.size() != rule.inside.size() + 1) {
+          fail("must have {} parts within its brackets, not {}", rule.inside.size() + 1,
+               operand.elements.size());
+        }
+        for (std::size_t index = 0; index < rule.inside.size(); ++index) {
+          checkValue(operand.elements[index + 1], rule.inside[index]);
+        }
         return;
       case OperandRule::Kind::Label:
         if (!operand.is(Kind::Label)) fail("must be a label");
@@ -106,8 +109,15 @@ class InstructionChecker {
   void checkValue(Operand& operand, const OperandRule& rule) {
     operand.type = rule.type;
     if (operand.is(Kind::Pair) && rule.mayPair) {
-      checkScalar(operand.elements[0], rule);
+      OperandRule first = rule;
+      first.mayPair = false;
+      checkValue(operand.elements[0], first);
       checkScalar(operand.elements[1], {.type = Type::Pred, .written = true, .mayBeSink = true});
+    } else if (rule.count != 0 && operand.is(Kind::Vector)) {
+      checkElements(operand, rule, rule.count, rule.type);
+    } else if (rule.count != 0) {
+      if (rule.otherwise == Type::None) fail("must be a vector of {} elements", rule.count);
+      checkScalar(operand, {.type = rule.otherwise});
     } else if (operand.is(Kind::Vector) && rule.vector) {
       checkElements(operand, rule, spelling_.vectorLength, rule.type);
       // ld.f32 {a}, [p] is a scalar load.
@@ -138,6 +148,7 @@ class InstructionChecker {
   void checkScalar(Operand& operand, const OperandRule& rule) {
     operand.type = rule.type;
     if (operand.negated && (!rule.negatable || rule.type != Type::Pred)) fail("cannot be negated");
+    if (operand.minus && !rule.mayHaveMinus) fail("cannot be negated");
     if (operand.is(Kind::Sink) && rule.mayBeSink) return;
     if (rule.written && !operand.is(Kind::Register)) fail("must be a register");
     switch (operand.kind) {
@@ -164,6 +175,9 @@ class InstructionChecker {
 
   void checkRegister(const Operand& operand, const OperandRule& rule) const {
     if (rule.constant) fail("must be a constant");
+    if (operand.value != 0 && (rule.written || !isIntegerOrBits(rule.type) || rule.type == Type::B128)) {
+      fail("cannot have an offset");
+    }
     if (!registerSuits(operand.declared, rule.type, rule.mayBeWider)) {
       fail("must have type .{}, but '{}' has type .{}", info(rule.type).name, operand.text,
            info(operand.declared).name);
@@ -178,7 +192,8 @@ class InstructionChecker {
     if (!rule.mayBeSpecial) fail("cannot be the special register '{}': use mov", operand.text);
     require(specialRegisters()[operand.index].needs, operand.text);
     // Old code reads the low bits of registers that have since grown.
-    if (!registerSuits(operand.declared, rule.type, true)) {
+    const bool grew = specialRegisters()[operand.index].name.ends_with(".x") || operand.text == "%gridid";
+    if (!registerSuits(operand.declared, rule.type, grew || rule.mayBeWider)) {
       fail("must have type .{}, but '{}' has type .{}", info(rule.type).name, operand.text,
            info(operand.declared).name);
     }
@@ -237,51 +252,12 @@ class InstructionChecker {
     }
   }
 
-  // Rules that involve several operands, or their values.
-  void checkCombination() const {
-    const auto& operands = instruction_.operands;
-    const std::string_view opcode = spelling_.opcode;
-    if (opcode == "mov") {
-      if (spelling_.vectorLength == 1 && operands[0].is(Kind::Vector) && operands[1].is(Kind::Vector)) {
-        fail("cannot both pack and unpack");
-      }
-    } else if (opcode == "st") {
-      checkStoreTarget(operands[0].elements[0]);
-    } else if (opcode == "set") {
-      if (spelling_.oneOf({"and", "or", "xor"}).empty() != operands[3].is(Kind::Absent)) {
-        fail("takes a predicate if, and only if, it has .and, .or or .xor");
-      }
-    } else if ((opcode == "bar" || opcode == "barrier") && !operands.empty() && !spelling_.has("warp")) {
-      checkBarrier(spelling_.has("red") ? 1 : 0);
-    } else if (opcode == "alloca") {
-      if (!operands[2].is(Kind::Absent) &&
-          (!std::has_single_bit(operands[2].value) || operands[2].value > 1 << 23)) {
-        fail("needs an alignment that is a power of two, up to 2^23");
-      }
-    } else if (opcode[0] == 'v' && opcode != "vote" && videoLanes(opcode) == 1) {
-      const bool merges = operands[0].text.find('.') != std::string_view::npos;
-      const bool combines = !spelling_.oneOf({"add", "min", "max"}).empty();
-      if ((merges && combines) || (merges || combines) == operands[3].is(Kind::Absent)) {
-        fail("takes a fourth operand for a second operation or for a merge, and not for both");
-      }
-    }
-  }
-
   void checkStoreTarget(const Operand& base) const {
     if (!base.is(Kind::Variable) && !base.is(Kind::FrameVariable)) return;
     const bool isKernelParameter =
         base.is(Kind::FrameVariable) && function_.isKernel && base.index < function_.parameters.size();
     if (isKernelParameter || variableOf(base).space == StateSpace::Const) {
       fail("writes to '{}', which is read-only", base.text);
-    }
-  }
-
-  void checkBarrier(std::size_t first) const {
-    const Operand& id = instruction_.operands[first];
-    const Operand& threads = instruction_.operands[first + 1];
-    if (id.is(Kind::Integer) && id.value > 15) fail("names barrier {}, but there are only 0 to 15", id.value);
-    if (threads.is(Kind::Integer) && threads.value % 32 != 0) {
-      fail("waits for {} threads, which is not a multiple of the warp size", threads.value);
     }
   }
 
@@ -329,26 +305,6 @@ class InstructionChecker {
 };
 
 }  // namespace
-
-std::string checkSpelling(const Spelling& spelling, const Module& module) {
-  Needs needs = spelling.needs;
-  const unsigned bytes = spelling.vectorLength * bytesOf(spelling.types[0]);
-  const bool inGlobal = spelling.space == StateSpace::Global || spelling.space == StateSpace::Generic;
-  if (bytes > 16 && spelling.opcode != "mov") {
-    if (bytes > 32 || !inGlobal) return fmt::format("'{}' moves too many bytes at once", spelling.text);
-    needs.include({100, 88});
-  }
-  const bool unsynchronized =
-      (spelling.opcode == "shfl" || spelling.opcode == "vote") && !spelling.has("sync");
-  if (unsynchronized && module.target.sm >= 70 && module.version >= 64) {
-    return fmt::format("'{}' needs .sync on sm_70 and later", spelling.text);
-  }
-  if (spelling.opcode == "mad" && spelling.types[0] == Type::F32 && module.target.sm >= 20 &&
-      module.version >= 32 && spelling.oneOf({"rn", "rz", "rm", "rp"}).empty()) {
-    return fmt::format("'{}' needs a rounding modifier", spelling.text);
-  }
-  return checkNeeds(needs, spelling.text, module);
-}
 
 void validate(Instruction& instruction, const Function& function, const Module& module) {
   InstructionChecker(instruction, function, module).check();

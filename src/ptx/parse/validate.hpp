@@ -1,13 +1,8 @@
 #pragma once
 
-#include <string>
-
 #include "ptx/syntax.hpp"
 
 namespace nogpu::ptx {
-
-// The reason why the module cannot use this spelling, or "".
-std::string checkSpelling(const Spelling& spelling, const Module& module);
 
 // Checks the operands against the form, records their types, turns constants into bits and fills in the
 // operands left out. Throws Error 218.

@@ -52,13 +52,15 @@ Val powerOfTwo(Val exponent) { return ((exponent + 127) << 23).asFloat(); }
 
 }  // namespace
 
-Val approximateExp2(Val x) {
-  const Val clamped = select(x < -151, -151, select(x > 129, 129, x));
+Val approximateExp2(Val x, bool flushes) {
+  // Flushing first keeps clear of subnormal results, which are slow on many processors.
+  const Val vanishes = x < (flushes ? -126 : -151);
+  const Val clamped = select(vanishes, 0, select(x > 129, 129, x));
   const auto [whole, exponent] = nearestInteger(clamped);
   const Val fraction = polynomial(clamped - whole, exponentialSeries(std::numbers::ln2, 7));
   // In two steps, because 2^exponent itself may be out of range.
   const Val half = exponent >> 1;
-  return fraction * powerOfTwo(half) * powerOfTwo(exponent - half);
+  return select(vanishes, 0, fraction * powerOfTwo(half) * powerOfTwo(exponent - half));
 }
 
 Val approximateLog2(Val x) {
@@ -78,7 +80,8 @@ Val approximateLog2(Val x) {
 
 Val approximateTanh(Val x) {
   const Val magnitude = abs(x);
-  const Val large = like(x, 1) - like(x, 2) / (approximateExp2(magnitude * (2 * std::numbers::log2e)) + 1);
+  const Val large =
+      like(x, 1) - like(x, 2) / (approximateExp2(magnitude * (2 * std::numbers::log2e), true) + 1);
   const Val small = x * polynomial(x * x, {1, -1.0 / 3, 2.0 / 15, -17.0 / 315, 62.0 / 2835});
   return select(magnitude < 0.25, small, select(x < 0, -large, large));
 }

@@ -6,7 +6,7 @@
 
 namespace nogpu::codegen::lower {
 
-Val approximateExp2(Val x);
+Val approximateExp2(Val x, bool flushes);
 Val approximateLog2(Val x);
 Val approximateTanh(Val x);
 // An angle in radians as a fraction of a turn, less the whole turns.

@@ -58,8 +58,7 @@ Val combineHalves(const Emitter& e, Val old, Val value) {
   for (std::size_t index = 0; index < halves.size(); ++index) {
     const Val a = widenFormat(halves[index], element);
     const Val b = widenFormat(others[index], element);
-    halves[index] = roundToFormat(e.has("add") ? a + b : floatExtreme(a, b, e.has("max")), element,
-                                  Rounding::NearestEven);
+    halves[index] = roundToFormat(e.has("add") ? a + b : floatExtreme(a, b, e.has("max")), element);
   }
   return join(halves);
 }

@@ -39,7 +39,8 @@ constexpr auto kComparisons = std::to_array<Comparison>({
 });
 
 Vals readNumbers(Emitter& e, const Operand& operand) {
-  return isIntegerOrBits(operand.type) ? Vals{e.read(operand)} : readFloats(e, operand);
+  return isIntegerOrBits(elementOf(operand.type)) ? unpack(e.read(operand), operand.type)
+                                                  : readFloats(e, operand);
 }
 
 // One truth for each element of the sources.

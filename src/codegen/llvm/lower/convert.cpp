@@ -6,12 +6,10 @@
 
 #include "codegen/llvm/lower/families.hpp"
 #include "codegen/llvm/lower/rounding.hpp"
+#include "ptx/float_formats.hpp"
 
 namespace nogpu::codegen::lower {
 namespace {
-
-// What roundToFormat and widenFormat call one element of this type.
-Type formatOf(Type type) { return type == Type::F16x2 || type == Type::Bf16x2 ? elementOf(type) : type; }
 
 Val roundToInteger(Val x, Rounding rounding) {
   if (rounding == Rounding::Zero) return intrinsic(llvm::Intrinsic::trunc, {x});
@@ -38,15 +36,14 @@ Val floatToInteger(Emitter& e, Val x) {
 }
 
 // From any number to one element of the result.
-Val toFloatingPoint(Emitter& e, Val x) {
-  const Type target = formatOf(e.type());
+Val toFloatingPoint(Emitter& e, Val x, std::size_t element) {
+  const Type target = elementOf(e.type());
   const Rounding rounding = roundingOf(e.spelling());
-  if (x.isFloat() && !e.spelling().oneOf({"rni", "rzi", "rmi", "rpi"}).empty())
-    x = roundToInteger(x, rounding);
+  if (!e.spelling().oneOf({"rni", "rzi", "rmi", "rpi"}).empty()) x = roundToInteger(x, rounding);
   const bool fitsSingle = x.width() <= (x.isFloat() ? 32 : 16);
   if (target == Type::F64) {
     const bool fitsDouble = x.isFloat() || x.width() <= 32;
-    x = fitsDouble || rounding == Rounding::NearestEven ? x.toDouble() : roundToDouble(exactly(x), rounding);
+    x = fitsDouble || rounding == Rounding::NearestEven ? x.toDouble() : round(exactly(x), rounding);
   } else if (fitsSingle || (target == Type::F32 && rounding == Rounding::NearestEven)) {
     x = x.toSingle();
   } else {
@@ -56,22 +53,42 @@ Val toFloatingPoint(Emitter& e, Val x) {
   if (e.has("sat")) x = clampToUnit(x);
   if (e.has("relu")) x = clampNegative(x);
   if (target == Type::F64) return x;
-  if (target == Type::F32) return e.flushesSubnormals(target) ? flushSubnormal(x) : x;
-  return roundToFormat(x, target, rounding, e.has("satfinite"));
+  if (target == Type::F32) {
+    if (e.type(1) == Type::F16) x = select(isNan(x), like(x.bits(), 0x7FFFFFFF).asFloat(), x);
+    return e.flushesSubnormals(target) ? flushSubnormal(x) : x;
+  }
+  Narrowing how{rounding, e.has("satfinite")};
+  if (e.has("rs")) how.randomBits = e.source(3) >> (16 * element);
+  const Val code = roundToFormat(x, target, how);
+  if (!e.has("pzo")) return code;
+  const int signPosition = target == Type::Tf32 ? 31 : ptx::floatFormat(target).signPosition();
+  return select(code == std::uint64_t{1} << signPosition, 0, code);
+}
+
+// As doubles, where it is exact: a narrowing conversion divides by the scale, and a widening one multiplies.
+void applyScales(Emitter& e, Vals& numbers) {
+  const Vals scales = regroup({e.read(e.operands().back())}, 8);
+  for (std::size_t index = 0; index < numbers.size(); ++index) {
+    const Val scale = widenFormat(scales[index % scales.size()], Type::Ue8m0).toDouble();
+    const Val number = numbers[index].toDouble();
+    numbers[index] = e.type() == Type::Bf16x2 ? number * scale : number / scale;
+  }
 }
 
 // Lowest first. Of two operands, the first goes to the upper half.
 Vals readNumbers(Emitter& e) {
-  const Type type = e.type(1);
-  const Val first = e.source(1);
-  Vals numbers{first};
-  if (e.isPresent(2)) numbers = {e.source(2), first};
-  if (isPacked(type))
-    numbers = type == Type::E2m1x2 ? Vals{first & 0xF, first >> 4} : regroup({first}, first.width() / 2);
+  const Type from = elementOf(e.type(1));
+  const bool twoOperands = isPacked(e.type()) && !isPacked(e.type(1));
+  Vals numbers = twoOperands ? Vals{e.source(2), e.source(1)} : unpack(e.source(1), e.type(1));
+  if (isInteger(from)) return numbers;
+  const bool oneScale = e.has("scaled::n1::ue8m0");
+  const bool flush = oneScale || (from == Type::F32 && e.flushesSubnormals(from));
   for (Val& number : numbers) {
-    if (type == Type::F32 && e.flushesSubnormals(type)) number = flushSubnormal(number);
-    if (!number.isFloat() && !isInteger(type)) number = widenFormat(number, formatOf(type));
+    if (flush && from == Type::F16) number = flushSubnormal(number);
+    if (!number.isFloat()) number = widenFormat(number, from);
+    if (flush && from != Type::F16) number = flushSubnormal(number);
   }
+  if (oneScale || e.has("scaled::n2::ue8m0")) applyScales(e, numbers);
   return numbers;
 }
 
@@ -91,8 +108,9 @@ void emitConvert(Emitter& e) {
   }
   Vals numbers = readNumbers(e);
   if (!isInteger(e.type())) {
-    for (Val& number : numbers) number = toFloatingPoint(e, number);
-    e.result(e.type() == Type::E2m1x2 ? numbers[0] | (numbers[1] << 4) : join(numbers));
+    for (std::size_t index = 0; index < numbers.size(); ++index)
+      numbers[index] = toFloatingPoint(e, numbers[index], index);
+    e.result(pack(numbers, e.type()));
   } else if (numbers[0].isFloat()) {
     e.result(floatToInteger(e, numbers[0]));
   } else {

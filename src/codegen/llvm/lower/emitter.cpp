@@ -3,6 +3,7 @@
 #include "codegen/llvm/lower/emitter.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/llvm/lower/families.hpp"
 #include "support/error.hpp"
@@ -104,19 +105,20 @@ void Emitter::emitInstruction() {
     const Val value = load(registerCell(*predicate, Type::Pred));
     guard_ = instruction_->guardNegated ? ~value : value;
   }
-  const Handler& handler = handlerFor(spelling());
-  const bool callsRoutine = type() == Type::F64 && !spelling().oneOf({"rz", "rm", "rp"}).empty();
-  if (!guard_ || (handler.guarding == Guarding::Select && !callsRoutine)) {
-    handler.emit(*this);
-    return;
-  }
+  const Handler*& handler = kernel_.handlers[&spelling()];
+  if (handler == nullptr) handler = &handlerFor(spelling());
+  if (handler->guarding == Guarding::Branch) obeyGuard();
+  handler->emit(*this);
+  if (afterGuarded_ != nullptr) continueIn(std::exchange(afterGuarded_, nullptr));
+}
+
+void Emitter::obeyGuard() {
+  if (!guard_) return;
   llvm::BasicBlock* taken = newBlock();
-  llvm::BasicBlock* after = newBlock();
-  builder_.CreateCondBr(guard_->ir(), taken, after);
+  afterGuarded_ = newBlock();
+  builder_.CreateCondBr(guard_->ir(), taken, afterGuarded_);
   guard_.reset();
   continueIn(taken);
-  handler.emit(*this);
-  continueIn(after);
 }
 
 llvm::BasicBlock* Emitter::newBlock() { return llvm::BasicBlock::Create(code_->getContext(), "", code_); }
@@ -137,6 +139,7 @@ void Emitter::trapIf(Val condition, TrapCause cause) {
 }
 
 Val Emitter::routine(abi::Routine which, llvm::ArrayRef<Val> arguments) {
+  obeyGuard();
   llvm::SmallVector<llvm::Value*, 5> words;
   for (const Val argument : arguments) words.push_back(argument.bits().asUnsigned().resize(64).ir());
   return wrap(ops_.routine(which, words, site()));

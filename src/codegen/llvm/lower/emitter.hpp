@@ -21,11 +21,14 @@ using ptx::Operand;
 using ptx::StateSpace;
 using ptx::Type;
 
+struct Handler;
+
 // What the functions of one kernel share while they are emitted.
 struct KernelScope {
   KernelPlan plan;
   std::unordered_map<const ptx::LinkedFunction*, llvm::Function*> functions;
   std::vector<std::string> sites;
+  std::unordered_map<const ptx::Spelling*, const Handler*> handlers;
 };
 
 // Calls pass every value as whole words, of 8 bytes where its alignment allows and of 4 otherwise.
@@ -67,6 +70,9 @@ class Emitter {
   // By .ftz, or because sm_1x has no subnormal floats.
   bool flushesSubnormals(Type of) const;
   std::optional<Val> guard() const { return guard_; }
+  // Branches around the rest of the instruction unless its guard holds, as Guarding::Branch does for all of
+  // it.
+  void obeyGuard();
   unsigned site();
   // Throws Error 801.
   [[noreturn]] void refuse(std::string_view what) const;
@@ -87,6 +93,8 @@ class Emitter {
   // The elements of a vector, or the halves of a .b128 register, or the one value.
   Vals readParts(const Operand& operand);
   void writeParts(const Operand& operand, llvm::ArrayRef<Val> parts);
+  // Whether every write to the register saturates it to [0, 1].
+  bool isSaturated(const Operand& operand) const;
   Val carry();
   void setCarry(Val carry);
 
@@ -145,6 +153,7 @@ class Emitter {
 
   const ptx::Instruction* instruction_ = nullptr;
   std::optional<Val> guard_;  // unless a branch around the instruction already applies it
+  llvm::BasicBlock* afterGuarded_ = nullptr;
   std::optional<unsigned> site_;
 };
 

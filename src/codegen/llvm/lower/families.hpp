@@ -20,9 +20,9 @@ struct Handler {
   Guarding guarding = Guarding::Select;
 };
 
-// An opcode that has both integer and floating-point forms is in both of the first two.
+// One for each ptx::Family.
 std::span<const Handler> integerHandlers();
-std::span<const Handler> floatHandlers();
+std::span<const Handler> floatingHandlers();
 std::span<const Handler> bitHandlers();
 std::span<const Handler> compareHandlers();
 std::span<const Handler> convertHandlers();
@@ -37,6 +37,10 @@ const Handler& handlerFor(const ptx::Spelling& spelling);
 // For instructions that are only hints.
 inline void emitNothing(Emitter& /*e*/) {}
 
+// The parts of a packed value, lowest first and with their signs, or else the one value. Four bits come as
+// an i8.
+Vals unpack(Val value, Type type);
+Val pack(llvm::ArrayRef<Val> parts, Type type);
 // The numbers in a floating-point operand, flushed if the instruction says so: doubles for F64, else floats.
 Vals readFloats(Emitter& e, const Operand& operand);
 // IEEE minimumNumber or maximumNumber, so that -0 is below +0.

@@ -1,7 +1,8 @@
-// Floating-point arithmetic. The 16-bit types are computed as floats and then rounded, which gives the same
-// result as rounding once: a float has more than twice their precision.
+// Floating-point arithmetic. Narrower types are computed as floats and then rounded. That gives the same
+// result as rounding once where a float has more than twice the sources' precision, or is rounded to odd.
 
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "codegen/llvm/lower/approximations.hpp"
@@ -14,19 +15,25 @@ namespace {
 using abi::DoubleOperation;
 using Sources = llvm::ArrayRef<Val>;
 
-bool isHalfSize(Type type) { return bitsOf(elementOf(type)) == 16; }
+bool isNarrow(Type type) { return bitsOf(elementOf(type)) < 32; }
 
 Val finish(Emitter& e, Val value) {
   const Type element = elementOf(e.type());
   if (e.has("sat")) value = clampToUnit(value);
   if (e.has("relu")) value = clampNegative(value);
   const bool flush = e.flushesSubnormals(element);
-  if (element == Type::F16) {
-    const Val half = roundToFormat(value, element, Rounding::NearestEven);
-    return flush ? flushSubnormal(half) : half;
-  }
-  if (flush) value = flushSubnormal(value);
-  return element == Type::Bf16 ? roundToFormat(value, element, Rounding::NearestEven) : value;
+  if (flush && element != Type::F16) value = flushSubnormal(value);
+  if (!isNarrow(element)) return value;
+  const Val code = roundToFormat(value, element, {roundingOf(e.spelling()), e.has("satfinite")});
+  return flush && element == Type::F16 ? flushSubnormal(code) : code;
+}
+
+// The NaN with which a tensor copy fills what is out of bounds.
+Val eitherFactorIsOutOfBounds(Emitter& e, std::size_t element) {
+  const auto test = [&](std::size_t index) {
+    return (unpack(e.source(index), e.type())[element] & 0x7FFF) == 0x7FF7;
+  };
+  return test(1) | test(2);
 }
 
 template <Val (*Operation)(Emitter&, Sources)>
@@ -37,7 +44,8 @@ void elementWise(Emitter& e) {
   for (std::size_t element = 0; element < sources[0].size(); ++element) {
     Vals arguments;
     for (const Vals& source : sources) arguments.push_back(source[element]);
-    results.push_back(finish(e, Operation(e, arguments)));
+    const Val value = finish(e, Operation(e, arguments));
+    results.push_back(e.has("oob") ? select(eitherFactorIsOutOfBounds(e, element), 0, value) : value);
   }
   e.result(join(results));
 }
@@ -47,8 +55,6 @@ void elementWise(Emitter& e) {
 Exact computeInDouble(DoubleOperation operation, Sources x, Rounding rounding) {
   const Val a = x[0].toDouble();
   switch (operation) {
-    case DoubleOperation::Add:
-      return exactSum(a, x[1].toDouble(), rounding);
     case DoubleOperation::Multiply:
       return exactly(a * x[1].toDouble());
     case DoubleOperation::FusedMultiplyAdd:
@@ -75,11 +81,30 @@ Val computeToNearest(DoubleOperation operation, Sources x) {
   }
 }
 
+// Whether a * b + c has a saturated a, a whole b, and a c at least twice as large. The sum is then within a
+// factor of two of c, so their difference is exact. expf reduces its argument this way.
+bool staysNearAddend(const Emitter& e, Sources x) {
+  const auto* b = llvm::dyn_cast<llvm::ConstantFP>(x[1].ir());
+  const auto* c = llvm::dyn_cast<llvm::ConstantFP>(x[2].ir());
+  if (b == nullptr || c == nullptr || !e.isSaturated(e.operand(1)) || !b->getValue().isInteger())
+    return false;
+  const double addend = std::abs(c->getValue().convertToDouble());
+  return 2 * std::abs(b->getValue().convertToDouble()) < addend && addend < 0x1p126;
+}
+
 Val compute(Emitter& e, DoubleOperation operation, Sources x) {
+  const Type element = elementOf(e.type());
+  const bool fused = operation == DoubleOperation::FusedMultiplyAdd;
   Rounding rounding = roundingOf(e.spelling());
-  // A fused sum can need more bits than a float has. Rounding it to odd keeps the second rounding right.
-  if (operation == DoubleOperation::FusedMultiplyAdd && isHalfSize(e.type())) rounding = Rounding::Odd;
+  if (bitsOf(element) == 8 || (fused && isNarrow(element))) rounding = Rounding::Odd;
   if (rounding == Rounding::NearestEven) return computeToNearest(operation, x);
+  if (operation == DoubleOperation::Add) return round(exactSum(x[0], x[1], rounding), rounding);
+  // A product of two f16 is exact as a float.
+  if (fused && element == Type::F16) return round(exactSum(x[0] * x[1], x[2], rounding), rounding);
+  if (fused && e.type() == Type::F32 && staysNearAddend(e, x)) {
+    const Val nearest = fma(x[0], x[1], x[2]);
+    return round({nearest, fma(x[0], x[1], x[2] - nearest)}, rounding);
+  }
   if (x[0].width() == 32) return roundToSingle(computeInDouble(operation, x, rounding), rounding);
   Vals arguments{e.integer(64, static_cast<int>(operation)), e.integer(64, static_cast<int>(rounding))};
   arguments.append(x.begin(), x.end());
@@ -87,12 +112,20 @@ Val compute(Emitter& e, DoubleOperation operation, Sources x) {
 }
 
 Val add(Emitter& e, Sources x) { return compute(e, DoubleOperation::Add, x); }
-Val multiply(Emitter& e, Sources x) { return compute(e, DoubleOperation::Multiply, x); }
 Val multiplyAdd(Emitter& e, Sources x) { return compute(e, DoubleOperation::FusedMultiplyAdd, x); }
 Val squareRoot(Emitter& e, Sources x) { return compute(e, DoubleOperation::SquareRoot, x); }
 
 Val subtract(Emitter& e, Sources x) {
-  return roundingOf(e.spelling()) == Rounding::NearestEven ? x[0] - x[1] : add(e, {x[0], -x[1]});
+  const bool plain = roundingOf(e.spelling()) == Rounding::NearestEven && bitsOf(elementOf(e.type())) > 8;
+  return plain ? x[0] - x[1] : add(e, {x[0], -x[1]});
+}
+
+Val multiply(Emitter& e, Sources x) {
+  // Of an f16 and a bf16, the second is first converted to the type of the first.
+  const Type element = elementOf(e.type());
+  const bool converts = e.type(1) == e.type() && bitsOf(element) == 16;
+  return compute(e, DoubleOperation::Multiply,
+                 {x[0], converts ? widenFormat(roundToFormat(x[1], element), element) : x[1]});
 }
 
 Val divide(Emitter& e, Sources x) {
@@ -136,7 +169,7 @@ Val extreme(Emitter& e, Sources x) {
 Val absolute(Emitter& /*e*/, Sources x) { return abs(x[0]); }
 Val negate(Emitter& /*e*/, Sources x) { return -x[0]; }
 Val withSignOfFirst(Emitter& /*e*/, Sources x) { return copySign(x[1], x[0]); }
-Val exp2(Emitter& /*e*/, Sources x) { return approximateExp2(x[0]); }
+Val exp2(Emitter& e, Sources x) { return approximateExp2(x[0], e.has("ftz")); }
 Val log2(Emitter& /*e*/, Sources x) { return approximateLog2(x[0]); }
 Val tanh(Emitter& /*e*/, Sources x) { return approximateTanh(x[0]); }
 
@@ -183,12 +216,11 @@ constexpr auto kHandlers = std::to_array<Handler>({
 
 Vals readFloats(Emitter& e, const Operand& operand) {
   const Type element = elementOf(operand.type);
-  const Val value = e.read(operand);
-  Vals numbers = isPacked(operand.type) ? regroup({value}, bitsOf(element)) : Vals{value};
+  Vals numbers = unpack(e.read(operand), operand.type);
   const bool flush = e.flushesSubnormals(element);
   for (Val& number : numbers) {
     if (flush && element == Type::F16) number = flushSubnormal(number);
-    number = isHalfSize(element) ? widenFormat(number, element) : number.asFloat();
+    number = isNarrow(element) ? widenFormat(number, element) : number.asFloat();
     if (flush && element != Type::F16) number = flushSubnormal(number);
   }
   return numbers;
@@ -203,6 +235,6 @@ Val floatExtreme(Val a, Val b, bool largest) {
   return select((a == 0) & (b == 0), largest ? a + b : -(-a - b), value);
 }
 
-std::span<const Handler> floatHandlers() { return kHandlers; }
+std::span<const Handler> floatingHandlers() { return kHandlers; }
 
 }  // namespace nogpu::codegen::lower

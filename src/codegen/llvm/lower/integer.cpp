@@ -7,38 +7,40 @@
 namespace nogpu::codegen::lower {
 namespace {
 
+// Of the first source and the last.
 template <typename Operation>
-void forEachHalf(Emitter& e, const Operation& operation) {
-  const Type element = elementOf(e.type());
-  const Vals a = regroup({e.source(1)}, bitsOf(element));
-  const Vals b = regroup({e.source(2)}, bitsOf(element));
+void forEachPart(Emitter& e, const Operation& operation) {
+  const Vals a = unpack(e.source(1), e.type());
+  const Vals b = unpack(e.read(e.operands().back()), e.type());
   Vals results;
-  for (std::size_t index = 0; index < a.size(); ++index) {
-    results.push_back(operation(a[index].withSign(isSigned(element)), b[index]));
-  }
+  for (std::size_t index = 0; index < a.size(); ++index) results.push_back(operation(a[index], b[index]));
   e.result(join(results));
 }
 
-// Applies .sat, the incoming carry of addc, subc and madc, and .cc.
-void finishSum(Emitter& e, Val a, Val b, bool subtract) {
-  if (e.has("sat")) {
-    e.result(intrinsic(subtract ? llvm::Intrinsic::ssub_sat : llvm::Intrinsic::sadd_sat, {a, b}));
-    return;
-  }
-  const auto combine = [&](Val x, Val y) { return (subtract ? x - y : x + y).asUnsigned(); };
+Val sumOf(const Emitter& e, Val a, Val b) {
+  const bool subtract = e.spelling().opcode.starts_with("sub");
+  if (!e.has("sat")) return subtract ? a - b : a + b;
+  using namespace llvm::Intrinsic;
+  if (a.isSigned()) return intrinsic(subtract ? ssub_sat : sadd_sat, {a, b});
+  return intrinsic(subtract ? usub_sat : uadd_sat, {a, b});
+}
+
+// Applies the incoming carry of addc, subc and madc, and .cc.
+void finishSum(Emitter& e, Val a, Val b) {
+  const bool subtract = e.spelling().opcode.starts_with("sub");
   const auto wrapped = [&](Val before, Val after) { return subtract ? after > before : after < before; };
   const bool takesCarry = e.spelling().opcode.ends_with('c');
-  const Val partial = combine(a, b);
-  const Val total = takesCarry ? combine(partial, e.carry().resize(a.width())) : partial;
+  const Val partial = sumOf(e, a, b).asUnsigned();
+  const Val total = takesCarry ? sumOf(e, partial, e.carry().resize(a.width())) : partial;
   if (e.has("cc")) e.setCarry(wrapped(a, partial) | wrapped(partial, total));
   e.result(total);
 }
 
 void emitAdd(Emitter& e) {
   if (isPacked(e.type())) {
-    forEachHalf(e, [](Val a, Val b) { return a + b; });
+    forEachPart(e, [&](Val a, Val b) { return sumOf(e, a, b); });
   } else {
-    finishSum(e, e.source(1), e.source(2), e.spelling().opcode.starts_with("sub"));
+    finishSum(e, e.source(1), e.source(2));
   }
 }
 
@@ -68,7 +70,17 @@ Val product(Emitter& e) {
 }
 
 void emitMultiply(Emitter& e) { e.result(product(e)); }
-void emitMultiplyAdd(Emitter& e) { finishSum(e, product(e), e.source(3), false); }
+void emitMultiplyAdd(Emitter& e) { finishSum(e, product(e), e.source(3)); }
+
+void emitCarrylessMultiplyAdd(Emitter& e) {
+  const Val a = e.source(1).asSigned();
+  const Val b = e.source(2);
+  Val sum = e.source(3);
+  for (int bit = e.has("hi") ? 1 : 0; bit < 64; ++bit) {
+    sum = sum ^ ((e.has("hi") ? b >> (64 - bit) : b << bit) & ((a << (63 - bit)) >> 63));
+  }
+  e.result(sum);
+}
 
 void emitAbsoluteDifference(Emitter& e) {
   const Val a = e.source(1);
@@ -94,7 +106,7 @@ void emitDivide(Emitter& e) {
 }
 
 void emitExtreme(Emitter& e) {
-  forEachHalf(e, [&](Val a, Val b) {
+  forEachPart(e, [&](Val a, Val b) {
     const Val extreme = e.is("min") ? min(a, b) : max(a, b);
     return e.has("relu") ? max(extreme, 0) : extreme;
   });
@@ -116,10 +128,11 @@ constexpr auto kHandlers = std::to_array<Handler>({
     {"add|sub|addc|subc", emitAdd},
     {"mul|mul24", emitMultiply},
     {"mad|madc|mad24", emitMultiplyAdd},
+    {"clmad", emitCarrylessMultiplyAdd},
     {"sad", emitAbsoluteDifference},
     {"div|rem", emitDivide},
     {"abs", [](Emitter& e) { e.result(abs(e.source(1))); }},
-    {"neg", [](Emitter& e) { e.result(-e.source(1)); }},
+    {"neg", [](Emitter& e) { forEachPart(e, [](Val a, Val /*same*/) { return -a; }); }},
     {"min|max", emitExtreme},
     {"dp4a|dp2a", emitDotProduct},
 });

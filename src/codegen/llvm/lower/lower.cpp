@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include <array>
 #include <utility>
 
 #include "codegen/llvm/lower/families.hpp"
@@ -11,17 +12,19 @@ namespace nogpu::codegen {
 namespace lower {
 namespace {
 
-using HandlerMap = std::unordered_map<std::string_view, const Handler*>;
-
-HandlerMap byOpcode(std::initializer_list<std::span<const Handler>> families) {
-  HandlerMap map;
-  for (const auto family : families) {
-    for (const Handler& handler : family) {
-      for (const std::string_view opcode : ptx::split(handler.opcodes, '|')) map[opcode] = &handler;
-    }
-  }
-  return map;
-}
+// By the name of the ptx::Family.
+constexpr auto kFamilies = std::to_array<std::pair<std::string_view, std::span<const Handler> (*)()>>({
+    {"integer", integerHandlers},
+    {"bits", bitHandlers},
+    {"floating", floatingHandlers},
+    {"compare", compareHandlers},
+    {"convert", convertHandlers},
+    {"memory", memoryHandlers},
+    {"atomics", atomicHandlers},
+    {"control", controlHandlers},
+    {"collective", collectiveHandlers},
+    {"video", videoHandlers},
+});
 
 void appendWordTypes(const std::vector<Operand>& formals, const ptx::Function& function,
                      llvm::LLVMContext& context, std::vector<llvm::Type*>& types) {
@@ -49,15 +52,13 @@ llvm::Function* declare(const ptx::Function& function, llvm::Module& module) {
 }  // namespace
 
 const Handler& handlerFor(const ptx::Spelling& spelling) {
-  static const HandlerMap kFloat = byOpcode({floatHandlers()});
-  static const HandlerMap kOther =
-      byOpcode({integerHandlers(), bitHandlers(), compareHandlers(), convertHandlers(), memoryHandlers(),
-                atomicHandlers(), controlHandlers(), collectiveHandlers(), videoHandlers()});
-  const bool isFloat = !isIntegerOrBits(elementOf(spelling.types[0])) && kFloat.contains(spelling.opcode);
-  const HandlerMap& map = isFloat ? kFloat : kOther;
-  const auto found = map.find(spelling.opcode);
-  if (found == map.end()) internalError(fmt::format("'{}' has no lowering", spelling.text));
-  return *found->second;
+  for (const auto& [name, handlers] : kFamilies) {
+    if (name != spelling.family->name) continue;
+    for (const Handler& handler : handlers()) {
+      if (llvm::is_contained(ptx::split(handler.opcodes, '|'), spelling.opcode)) return handler;
+    }
+  }
+  internalError(fmt::format("'{}' has no lowering", spelling.text));
 }
 
 }  // namespace lower

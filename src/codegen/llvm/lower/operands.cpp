@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/llvm/lower/emitter.hpp"
+#include "codegen/llvm/lower/families.hpp"
 #include "support/error.hpp"
 
 namespace nogpu::codegen::lower {
@@ -26,6 +26,24 @@ WordLayout wordsOf(const Operand& formal, const ptx::Function& function) {
   if (formal.is(Kind::Register)) return {bitsOf(formal.declared) == 64 ? 8U : 4U, 1};
   const ptx::Variable& variable = function.variables[formal.index];
   return {wordBytes(variable), static_cast<unsigned>(divideRoundingUp(variable.size, wordBytes(variable)))};
+}
+
+Vals unpack(Val value, Type type) {
+  if (!isPacked(type)) return {value};
+  const Type element = elementOf(type);
+  Vals parts;
+  for (const Val part : regroup({value}, std::max(bitsOf(element), 8U))) {
+    if (bitsOf(element) == 4) {
+      parts.append({part & 0xF, part >> 4});
+    } else {
+      parts.push_back(part.withSign(isSigned(element)));
+    }
+  }
+  return parts;
+}
+
+Val pack(llvm::ArrayRef<Val> parts, Type type) {
+  return type == Type::E2m1x2 ? parts[0] | (parts[1] << 4) : join(parts);
 }
 
 llvm::Type* Emitter::typeFor(Type type) {
@@ -73,7 +91,12 @@ void Emitter::setStackPointer(Val address) { store(cell(kStackPointerCell, build
 
 Val Emitter::readRegister(const Operand& operand) {
   const Val value = load(registerCell(operand.index, operand.declared));
+  if (operand.value != 0) return value.bits() + operand.value;
   return operand.negated ? ~value : value;
+}
+
+bool Emitter::isSaturated(const Operand& operand) const {
+  return operand.is(Kind::Register) && plan_.saturatedRegisters.contains(operand.index);
 }
 
 Val Emitter::read(const Operand& operand) {

@@ -38,10 +38,15 @@ bool writesFirstOperand(const Instruction& instruction) {
 
 void planRegisters(const ptx::Function& function, const ptx::KernelInfo& kernel, FunctionPlan& plan) {
   std::unordered_map<std::uint32_t, int> writes;
+  for (const Operand& formal : function.parameters) {
+    if (formal.is(Kind::Register)) ++writes[formal.index];
+  }
   for (const Instruction& instruction : function.body) {
     if (!writesFirstOperand(instruction)) continue;
     forEachRegister(instruction.operands[0], [&](const Operand& target) {
-      ++writes[target.index];
+      const bool saturates = target.type == ptx::Type::F32 && instruction.spelling->has("sat");
+      if (++writes[target.index] == 1 && saturates) plan.saturatedRegisters.insert(target.index);
+      if (!saturates) plan.saturatedRegisters.erase(target.index);
       const bool isFloat = target.type == ptx::Type::F32 || target.type == ptx::Type::F64;
       if (isFloat && bitsOf(target.type) == bitsOf(target.declared))
         plan.floatRegisters[target.index] = target.type;
@@ -56,7 +61,7 @@ void planRegisters(const ptx::Function& function, const ptx::KernelInfo& kernel,
     if (source.is(Kind::FrameVariable) && source.index < kernel.parameters.size()) {
       plan.parameterAddresses[target.index] = kernel.parameters[source.index].offset + source.value;
     } else if (source.is(Kind::Register) && plan.parameterAddresses.contains(source.index)) {
-      plan.parameterAddresses[target.index] = plan.parameterAddresses.at(source.index);
+      plan.parameterAddresses[target.index] = plan.parameterAddresses.at(source.index) + source.value;
     }
   }
 }

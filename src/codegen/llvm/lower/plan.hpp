@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "ptx/linked.hpp"
@@ -21,6 +22,8 @@ struct FunctionPlan {
   bool allocatesStack = false;
   // Registers that some instruction writes as a float or double. Keeping them so saves casts around loops.
   std::unordered_map<std::uint32_t, ptx::Type> floatRegisters;
+  // Registers that only instructions with .sat and a .f32 result write.
+  std::unordered_set<std::uint32_t> saturatedRegisters;
   // Registers that only ever hold one offset in the kernel's parameters.
   std::unordered_map<std::uint32_t, std::uint64_t> parameterAddresses;
 };

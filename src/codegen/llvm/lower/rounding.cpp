@@ -1,9 +1,9 @@
 #include "codegen/llvm/lower/rounding.hpp"
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
+
+#include "ptx/float_formats.hpp"
 
 namespace nogpu::codegen::lower {
 namespace {
@@ -15,31 +15,7 @@ constexpr int kSingleBias = 127;
 constexpr std::uint32_t kSingleInfinity = 0x7F800000;
 constexpr std::uint32_t kSingleMagnitude = 0x7FFFFFFF;  // also the GPU's NaN
 
-struct Format {
-  Type type;
-  int exponentBits;
-  int mantissaBits;
-  int largest;  // the code of the largest finite number
-  bool hasInfinity;
-
-  int bias() const { return (1 << (exponentBits - 1)) - 1; }
-  int signPosition() const { return exponentBits + mantissaBits; }
-  // The NaN, or the largest number in a format that has none.
-  int allOnes() const { return (1 << signPosition()) - 1; }
-};
-
-constexpr auto kFormats = std::to_array<Format>({
-    {Type::F16, 5, 10, 0x7BFF, true},
-    {Type::Bf16, 8, 7, 0x7F7F, true},
-    {Type::Tf32, 8, 10, 0x3FBFF, true},
-    {Type::E4m3x2, 4, 3, 0x7E, false},
-    {Type::E5m2x2, 5, 2, 0x7B, true},
-    {Type::E2m3x2, 2, 3, 0x1F, false},
-    {Type::E3m2x2, 3, 2, 0x1F, false},
-    {Type::E2m1x2, 2, 1, 0x7, false},
-});
-
-const Format& formatOf(Type type) { return *std::ranges::find(kFormats, type, &Format::type); }
+using Format = ptx::FloatFormat;
 
 Val truth(Val model, bool value) { return {model.builder(), model.builder().getInt1(value)}; }
 
@@ -67,17 +43,40 @@ Val shiftRightRounding(Val value, Val count, Rounding rounding, Val negative) {
 }
 
 // The code of a magnitude, as if the format's exponent had no upper limit.
-Val unboundedCode(Val magnitude, const Format& format, Rounding rounding, Val negative) {
-  const Val dropped = like(magnitude, kSingleMantissaBits - format.mantissaBits);
-  if (format.bias() == kSingleBias) return shiftRightRounding(magnitude, dropped, rounding, negative);
+Val unboundedCode(Val magnitude, const Format& format, const Narrowing& how, Val negative) {
+  const int dropped = kSingleMantissaBits - format.mantissaBits;
+  const auto shift = [&](Val value, Val extra) {
+    if (how.randomBits)
+      return (shiftRightClamped(value, extra) + (*how.randomBits & ((1 << dropped) - 1))) >> dropped;
+    // Beyond this count, every bit is already below half of the last place.
+    return shiftRightRounding(value, min(extra + dropped, kSingleMantissaBits + 2), how.rounding, negative);
+  };
+  if (format.bias() == kSingleBias) return shift(magnitude, like(magnitude, 0));
   const Val exponent = max(magnitude >> kSingleMantissaBits, 1);
   const Val significand = magnitude - ((exponent - 1) << kSingleMantissaBits);
   const int leastExponent = kSingleBias - format.bias() + 1;
   const Val kept = max(exponent, leastExponent);
-  // Beyond this count, every bit is already below half of the last place.
-  const Val count = min(dropped + (kept - exponent), kSingleMantissaBits + 2);
-  return ((kept - leastExponent) << format.mantissaBits) +
-         shiftRightRounding(significand, count, rounding, negative);
+  return ((kept - leastExponent) << format.mantissaBits) + shift(significand, kept - exponent);
+}
+
+// The processor converts to f16, and rounding to bf16 overflows into infinity by itself.
+Val nearestHalf(Val single, Type format) {
+  auto& builder = single.builder();
+  if (format == Type::Bf16) {
+    const Val bits = single.bits().asUnsigned();
+    const Val code = shiftRightRounding(bits, like(bits, 16), Rounding::NearestEven, signBit(single));
+    return select(isNan(single), 0x7FFF, code).resize(16);
+  }
+  const Val half = single.with(builder.CreateFPTrunc(single.ir(), builder.getHalfTy()));
+  return select(isNan(single), 0x7FFF, half.bits().asUnsigned());
+}
+
+// S2F6 counts sixty-fourths in a signed byte.
+Val roundToFixedPoint(Val single) {
+  const Val count = roundEven(single * 64);
+  const Val clamped = select(count < 127, select(count > -128, count, -128), 127);
+  auto& builder = single.builder();
+  return single.with(builder.CreateFPToSI(clamped.ir(), builder.getInt32Ty())).resize(8);
 }
 
 // UE8M0 is a bare exponent: it has no sign and no zero, and code 0 is 2^-127.
@@ -113,10 +112,11 @@ Exact exactly(Val number) {
 }
 
 Exact exactSum(Val a, Val b, Rounding rounding) {
-  // Knuth's TwoSum.
+  // Dekker's Fast2Sum. Where the sum overflows, the rest is the opposite infinity, which is on the right
+  // side.
   const Val sum = a + b;
-  const Val partOfB = sum - a;
-  const Val rest = (a - (sum - partOfB)) + (b - partOfB);
+  const Val aIsLarger = abs(a) >= abs(b);
+  const Val rest = select(aIsLarger, b, a) - (sum - select(aIsLarger, a, b));
   // Rounding down, x - x is -0. Negating twice gives just that, and changes nothing else.
   return {rounding == Rounding::Down ? -(-a - b) : sum, rest};
 }
@@ -129,50 +129,52 @@ Val roundToSingle(const Exact& number, Rounding rounding) {
                   (back < number.nearest) | (same & (number.rest > 0)), rounding);
 }
 
-Val roundToDouble(const Exact& number, Rounding rounding) {
+Val round(const Exact& number, Rounding rounding) {
   const Val tooHigh = number.rest < 0;
   return redirect(number.nearest, tooHigh, number.rest > 0, rounding);
 }
 
-Val roundToFormat(Val single, Type format, Rounding rounding, bool saturate) {
-  if (format == Type::Ue8m0x2) return roundToScale(single, rounding, saturate);
-  const Format& target = formatOf(format);
-  if (format == Type::F16 && rounding == Rounding::NearestEven && !saturate) {
-    auto& builder = single.builder();
-    const Val half = single.with(builder.CreateFPTrunc(single.ir(), builder.getHalfTy()));
-    return select(isNan(single), target.allOnes(), half.bits().asUnsigned());
-  }
+Val roundToFormat(Val single, Type format, const Narrowing& how) {
+  if (format == Type::Ue8m0) return roundToScale(single, how.rounding, how.saturate);
+  if (format == Type::S2f6) return roundToFixedPoint(single);
+  const bool plain = how.rounding == Rounding::NearestEven && !how.saturate && !how.randomBits;
+  if (plain && bitsOf(format) == 16) return nearestHalf(single, format);
+  const Format& target = ptx::floatFormat(format);
   const Val magnitude = single.bits().asUnsigned() & kSingleMagnitude;
-  const Val negative = signBit(single);
-  const bool toNearest = rounding == Rounding::NearestEven || rounding == Rounding::NearestAway;
-  const Val mayOverflow = saturate || toNearest
-                              ? truth(single, !saturate)
-                              : roundsOutwards(rounding, negative) | (magnitude == kSingleInfinity);
+  const Val negative = target.hasSign ? signBit(single) : truth(single, false);
+  const bool toNearest = how.rounding == Rounding::NearestEven || how.rounding == Rounding::NearestAway;
+  const Val mayOverflow = how.saturate || toNearest
+                              ? truth(single, !how.saturate)
+                              : roundsOutwards(how.rounding, negative) | (magnitude == kSingleInfinity);
   const Val limit = select(mayOverflow, like(magnitude, target.largest + 1), target.largest);
-  const Val code = min(unboundedCode(magnitude, target, rounding, negative), limit);
-  const Val bits =
-      select(isNan(single), target.allOnes(), code | (negative.resize(32) << target.signPosition()));
+  const Val code = min(unboundedCode(magnitude, target, how, negative), limit);
+  const Val givesNan =
+      target.hasInfinity || how.saturate ? isNan(single) : isNan(single) | (code > target.largest);
+  const Val bits = select(givesNan, target.allOnes(), code | (negative.resize(32) << target.signPosition()));
   if (format == Type::Tf32) return bits << (kSingleMantissaBits - target.mantissaBits);
-  return bits.resize(target.signPosition() < 8 ? 8 : 16);
+  return bits.resize(std::max(bitsOf(format), 8U));
 }
 
 Val widenFormat(Val bits, Type format) {
   const Val code = bits.asUnsigned().resize(32);
-  if (format == Type::Ue8m0x2) return widenScale(code);
+  if (format == Type::Ue8m0) return widenScale(code);
+  if (format == Type::S2f6) return bits.asSigned().resize(32).toSingle() * (1.0 / 64);
   if (format == Type::Bf16) return (code << 16).asFloat();
-  const Val nan = like(code, kSingleMagnitude).asFloat();
   if (format == Type::F16) {
     auto& builder = bits.builder();
-    const Val single = bits.with(builder.CreateBitCast(bits.ir(), builder.getHalfTy())).toSingle();
-    return select(isNan(single), nan, single);
+    return bits.with(builder.CreateBitCast(bits.ir(), builder.getHalfTy())).toSingle();
   }
-  const Format& source = formatOf(format);
+  const Format& source = ptx::floatFormat(format);
   const Val magnitude = code & source.allOnes();
-  const Val scaled = (magnitude << (kSingleMantissaBits - source.mantissaBits)).asFloat() *
-                     std::ldexp(1.0, kSingleBias - source.bias());
-  const Val positive = select(magnitude > source.largest, kSingleInfinity, scaled.bits());
-  const Val value = (positive | ((code >> source.signPosition()) << 31)).asFloat();
-  return select(magnitude > source.largest + (source.hasInfinity ? 1 : 0), nan, value);
+  // Arithmetic on subnormal floats is slow on many processors, so small numbers are counted instead.
+  const Val small =
+      magnitude.asSigned().toSingle() * std::ldexp(1.0, 1 - source.bias() - source.mantissaBits);
+  const Val normal = (magnitude << (kSingleMantissaBits - source.mantissaBits)) +
+                     ((kSingleBias - source.bias()) << kSingleMantissaBits);
+  Val value = select(magnitude < (1 << source.mantissaBits), small.bits(), normal);
+  if (source.hasInfinity) value = select(magnitude > source.largest, kSingleInfinity, value);
+  value = select(magnitude > source.largest + (source.hasInfinity ? 1 : 0), kSingleMagnitude, value);
+  return (source.hasSign ? value | ((code >> source.signPosition()) << 31) : value).asFloat();
 }
 
 Val flushSubnormal(Val value) {

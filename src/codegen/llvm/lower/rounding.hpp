@@ -15,23 +15,31 @@ using abi::Rounding;
 // From .rn, .rzi and their like. NearestEven if there is none.
 Rounding roundingOf(const ptx::Spelling& spelling);
 
-// A number as its nearest double and what is left over.
+// A number as its nearest float or double, and what is left over. Only the sign of `rest` matters.
 struct Exact {
   Val nearest;
   Val rest;
 };
 
-Exact exactly(Val number);  // of any type
-// Of two doubles. `rounding` decides the sign of a zero.
+Exact exactly(Val number);  // of any type, as a double
+// Of two floats or two doubles. `rounding` decides the sign of a zero.
 Exact exactSum(Val a, Val b, Rounding rounding);
 
-// Not for NearestEven or NearestAway.
+// Neither is for NearestEven or NearestAway. The first keeps the type, and the second takes a double.
+Val round(const Exact& number, Rounding rounding);
 Val roundToSingle(const Exact& number, Rounding rounding);
-Val roundToDouble(const Exact& number, Rounding rounding);
 
-// `format` is F16, Bf16, Tf32, or a packed type of 8-, 6- or 4-bit numbers, which stands for one of them.
-// Gives the bits: an i16, an i32 for Tf32, or an i8.
-Val roundToFormat(Val single, ptx::Type format, Rounding rounding, bool saturate = false);
+struct Narrowing {
+  Rounding rounding = Rounding::NearestEven;
+  bool saturate = false;
+  // For stochastic rounding: an i32 whose low bits, as many as the format drops, are added to those dropped.
+  std::optional<Val> randomBits;
+};
+
+// `format` is any unpacked type of 19 bits or fewer that is not an integer. Gives its bits: an i32 for Tf32,
+// an i16 or an i8.
+Val roundToFormat(Val single, ptx::Type format, const Narrowing& how = {});
+// A NaN keeps its sign, and may have any payload.
 Val widenFormat(Val bits, ptx::Type format);
 
 // Takes a float, a double, or the i16 of an F16.

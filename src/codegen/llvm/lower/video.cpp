@@ -69,7 +69,24 @@ void emitVideo(Emitter& e) {
   e.result(second.empty() ? join(merged) : total);
 }
 
+void emitMultiplyAdd(Emitter& e) {
+  const bool negatesProduct = e.operand(1).minus != e.operand(2).minus;
+  const bool negatesAddend = e.operand(3).minus;
+  const bool signedFactor = isSigned(e.type(1)) || isSigned(e.type(2));
+  const bool signedResult = signedFactor || negatesProduct || negatesAddend;
+  Val product = readSelected(e, 1, 64)[0] * readSelected(e, 2, 64)[0];
+  // Anything larger saturates, and this leaves room for the sign and the addend.
+  if (e.has("sat")) product = min(product.withSign(signedFactor), std::int64_t{1} << 62).asSigned();
+  if (e.has("sat") && signedFactor) product = max(product, -(std::int64_t{1} << 62));
+  const Val addend = e.source(3).withSign(signedResult).resize(64);
+  Val sum =
+      (negatesProduct ? -product : product) + (negatesAddend ? -addend : addend) + (e.has("po") ? 1 : 0);
+  if (e.has("shr7") || e.has("shr15")) sum = sum >> (e.has("shr7") ? 7 : 15);
+  e.result(e.has("sat") ? saturateTo(sum, 32, signedResult) : sum);
+}
+
 constexpr auto kHandlers = std::to_array<Handler>({
+    {"vmad", emitMultiplyAdd},
     {"vadd|vsub|vabsdiff|vmin|vmax|vshl|vshr|vset", emitVideo},
     {"vadd2|vsub2|vavrg2|vabsdiff2|vmin2|vmax2|vset2", emitVideo},
     {"vadd4|vsub4|vavrg4|vabsdiff4|vmin4|vmax4|vset4", emitVideo},

@@ -1,0 +1,154 @@
+#pragma once
+
+// Tiles to and from memory: wmma.load, wmma.store, ldmatrix, stmatrix and movmatrix.
+
+#include "device/routines/matrix/lanes.hpp"
+#include "device/routines/matrix/warp_memory.hpp"
+
+namespace nogpu::device::matrix {
+
+inline constexpr unsigned kRowBytes = 16;
+
+// Moves a vector's bytes from or to `Rows` equal rows. `reach` takes a row's number and its bytes.
+template <Direction Way, unsigned Rows, typename Tile, typename Reach>
+void moveRows(Tile& tile, const Reach& reach) {
+  constexpr unsigned kBytes = sizeof(Tile) / Rows;
+#pragma unroll
+  for (unsigned row = 0; row < Rows; ++row) {
+    std::byte* own = reinterpret_cast<std::byte*>(&tile) + (row * kBytes);
+    if constexpr (Way == Direction::Load) {
+      std::memcpy(own, reach(row, kBytes), kBytes);
+    } else {
+      std::memcpy(reach(row, kBytes), own, kBytes);
+    }
+  }
+}
+
+inline Words transposeHalves(Words tile) {
+  return bitsAs<Words>(transpose<8, 8>(bitsAs<Vector<std::uint16_t, 64>>(tile)));
+}
+
+// A tile of which each lane holds `Count` words. `Element` matters only where memory runs across its lines.
+template <Direction Way, unsigned Count, typename Element, bool Transposed, typename Reach>
+void moveTile(Words* words, const Reach& reach) {
+  constexpr unsigned kLineLength = kRowBytes * Count / sizeof(Element);
+  using InWords = Vector<std::uint32_t, 32 * Count>;
+  using Tile = Vector<Element, 8 * kLineLength>;
+  Tile tile;
+  if constexpr (Way == Direction::Store) {
+    tile = bitsAs<Tile>(transpose<Count, 32>(loadBytes<InWords>(words)));
+    if constexpr (Transposed) tile = transpose<8, kLineLength>(tile);
+  }
+  moveRows<Way, Transposed ? kLineLength : 8>(tile, reach);
+  if constexpr (Way == Direction::Load) {
+    if constexpr (Transposed) tile = transpose<kLineLength, 8>(tile);
+    const InWords byWord = transpose<32, Count>(bitsAs<InWords>(tile));
+    std::memcpy(words, &byWord, sizeof byWord);
+  }
+}
+
+template <Direction Way, unsigned Count, typename Element, bool Transposed>
+void moveFragment(abi::FragmentTransfer transfer, Words* words, WarpMemory memory) {
+  const std::uint64_t start = words[0][0] | (std::uint64_t{words[1][0]} << 32);
+  const std::uint64_t stride = std::uint64_t{words[2][0]} * transfer.elementBits / 8;
+  const abi::Space space = transfer.inShared != 0 ? abi::Space::Shared : abi::Space::Global;
+  // What one lane moves at once.
+  constexpr unsigned kAlignment = Transposed ? sizeof(Element) : 4 * Count;
+  constexpr unsigned kLineBytes = kRowBytes * Count;
+  const std::uint64_t lineStep = 8 * (Transposed ? sizeof(Element) : stride);
+  const std::uint64_t depthStep = Transposed ? stride * (kLineBytes / sizeof(Element)) : kLineBytes;
+  if (Way == Direction::Store) words += 3;
+  for (unsigned line = 0; line < transfer.lineTiles; ++line) {
+    for (unsigned depth = 0; depth < transfer.depthTiles; ++depth, words += Count) {
+      const std::uint64_t corner = start + (line * lineStep) + (depth * depthStep);
+      moveTile<Way, Count, Element, Transposed>(words, [&](unsigned row, unsigned bytes) {
+        return memory.reach(space, Way, corner + (row * stride), bytes, kAlignment);
+      });
+    }
+  }
+}
+
+template <Direction Way, unsigned Count, typename... Element>
+void moveFragmentOf(abi::FragmentTransfer transfer, Words* words, WarpMemory memory) {
+  if (transfer.tileWords != Count) return;
+  if (transfer.transposed == 0) {
+    moveFragment<Way, Count, std::uint32_t, false>(transfer, words, memory);
+  } else {
+    ((transfer.elementBits == 8 * sizeof(Element)
+          ? moveFragment<Way, Count, Element, true>(transfer, words, memory)
+          : void()),
+     ...);
+  }
+}
+
+template <Direction Way>
+void transferFragment(std::uint32_t detail, Words* words, WarpMemory memory, Scratch& /*scratch*/) {
+  const auto transfer = bitsAs<abi::FragmentTransfer>(detail);
+  if constexpr (Way == Direction::Load) {
+    moveFragmentOf<Way, 1, std::uint8_t, std::uint16_t, std::uint32_t>(transfer, words, memory);
+    moveFragmentOf<Way, 2, std::uint32_t, std::uint64_t>(transfer, words, memory);
+  } else {
+    moveFragmentOf<Way, 1, std::uint16_t>(transfer, words, memory);
+    moveFragmentOf<Way, 2, std::uint32_t>(transfer, words, memory);
+  }
+  moveFragmentOf<Way, 4, std::uint64_t>(transfer, words, memory);
+}
+
+// Each row starts with sixteen fields of that many bits, which become bytes.
+inline Words unpackFields(Words tile, unsigned bits) {
+  Words bytes{};
+  for (unsigned lane = 0; lane < 32; ++lane) {
+    const auto* row = reinterpret_cast<const std::byte*>(&tile) + (lane / 4 * kRowBytes);
+    const auto fields = loadBytes<std::uint32_t>(row + (lane % 4 * bits / 2));
+    for (unsigned index = 0; index < 4; ++index)
+      bytes[lane] |= ((fields >> (index * bits)) & ((1U << bits) - 1)) << (8 * index);
+  }
+  return bytes;
+}
+
+inline void loadRows(std::uint32_t detail, Words* words, WarpMemory memory, Scratch& /*scratch*/) {
+  const auto transfer = bitsAs<abi::RowTransfer>(detail);
+  const Words addresses = words[0];
+  for (unsigned index = 0; index < transfer.registers; ++index) {
+    Words tile;
+    moveRows<Direction::Load, 8>(tile, [&](unsigned row, unsigned bytes) {
+      return memory.reach(abi::Space::Shared, Direction::Load, addresses[(8 * index) + row], bytes, bytes);
+    });
+    if (transfer.elementBits < 8) tile = unpackFields(tile, transfer.elementBits);
+    words[index] = transfer.transposed != 0 && transfer.elementBits == 16 ? transposeHalves(tile) : tile;
+  }
+  if (transfer.transposed == 0 || transfer.elementBits == 16) return;
+  for (unsigned index = 0; index < transfer.registers; index += 2) {
+    const auto square = transpose<16, 16>(loadBytes<Vector<std::uint8_t, 256>>(words + index));
+    std::memcpy(words + index, &square, sizeof square);
+  }
+}
+
+// stmatrix.m16n8: a lane has two adjacent rows in memory, at the bytes g and g + 8.
+constexpr unsigned storedByte(unsigned index) {
+  const unsigned row = index / kRowBytes;
+  const unsigned byte = index % kRowBytes;
+  return (4 * ((4 * (byte % 8)) + (row / 2))) + (2 * (byte / 8)) + (row % 2);
+}
+
+inline void storeRows(std::uint32_t detail, Words* words, WarpMemory memory, Scratch& /*scratch*/) {
+  const auto transfer = bitsAs<abi::RowTransfer>(detail);
+  for (unsigned index = 0; index < transfer.registers; ++index) {
+    Words tile = words[1 + index];
+    if (transfer.elementBits == 8) {
+      tile = bitsAs<Words>(permute<128, storedByte>(bitsAs<Vector<std::uint8_t, 128>>(tile)));
+    } else if (transfer.transposed != 0) {
+      tile = transposeHalves(tile);
+    }
+    moveRows<Direction::Store, 8>(tile, [&](unsigned row, unsigned bytes) {
+      return memory.reach(abi::Space::Shared, Direction::Store, words[0][(8 * index) + row], bytes, bytes);
+    });
+  }
+}
+
+inline void transposeInPlace(std::uint32_t /*detail*/, Words* words, WarpMemory /*memory*/,
+                             Scratch& /*scratch*/) {
+  words[0] = transposeHalves(words[0]);
+}
+
+}  // namespace nogpu::device::matrix

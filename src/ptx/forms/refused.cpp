@@ -1,0 +1,37 @@
+#include <array>
+
+#include "ptx/forms/families.hpp"
+
+namespace nogpu::ptx {
+namespace {
+
+// clang-format off
+constexpr auto kRefusedForms = std::to_array<RefusedForm>({
+  {"tex|tld4|txq|istypep",     "", "textures"},
+  {"suld|sust|sured|suq",      "", "surfaces"},
+
+  {"cp",                       "", "asynchronous copies", {80, 70}},
+  {"st|red",                   "async|bulk", "asynchronous and bulk stores", {90, 81}},
+  {"applypriority",            "async", "bulk cache hints", {90, 94}},
+  {"mbarrier",                 "", "memory barrier objects", {80, 70}},
+  {"tensormap",                "", "tensor maps", {90, 83}},
+  {"fence",                    "tensormap::generic", "tensor maps", {90, 83}},
+  {"clusterlaunchcontrol",     "", "cluster launch control", {100, 86}},
+
+  {"multimem",                 "", "multicast memory", {90, 81}},
+  {"fabric",                   "", "fabric operations", {100, 93}},
+  {"fence",                    "generic::fabric|fabric::generic|fabric::fabric", "fabric operations", {100, 93}},
+  {"createpolicy",             "fabric", "fabric operations", {100, 94}},
+  {"tcgen05",                  "", "fifth-generation tensor core instructions", {100, 86, "100f 110f"}},
+  {"spcompress|spdecompress",  "", "sparse matrix compression", {107, 94, "107a"}},
+  {"ldmatrix",                 "s4", "sign-extending matrix loads", {90, 94}},
+  {"cvt",                      "e4m3x4|e5m2x4|e3m2x4|e2m3x4|e2m1x4", "stochastic rounding to 8 bits or fewer", {100, 87, "100a 103a 107a"}},
+  {"trace",                    "", "trace marks", {0, 95}},
+});
+// clang-format on
+
+}  // namespace
+
+std::span<const RefusedForm> refusedForms() { return kRefusedForms; }
+
+}  // namespace nogpu::ptx
