@@ -15,6 +15,8 @@ namespace nogpu::abi {
 
 inline constexpr unsigned kWarpSize = 32;
 inline constexpr unsigned kBarrierCount = 16;
+// Vector code may read this far outside shared or local memory, for lanes that are switched off.
+inline constexpr std::uint32_t kBlockMemorySlackBytes = 4096;
 // Generic addresses set aside for each block's shared memory.
 inline constexpr std::uint32_t kSharedWindowBytes = 512 * 1024;
 
@@ -85,6 +87,13 @@ struct Calls {
   std::uint64_t (*time)(KernelContext*, std::uint32_t inCycles);
   // Takes KernelContext::routineArguments.
   std::uint64_t (*routine)(KernelContext*, std::uint32_t site, std::uint32_t lane, std::uint32_t routine);
+  // All the warp's live lanes meet, and the routine runs once. `words` holds [word][lane of the group]: the
+  // inputs, and then room for the outputs.
+  void (*warpRoutine)(KernelContext*, std::uint32_t site, std::uint32_t live, std::uint32_t routine,
+                      std::uint32_t detail, std::uint32_t* words, std::uint32_t inputCount,
+                      std::uint32_t outputCount);
+  // Performs KernelContext::access lane by lane. `data` holds [element][lane of the group].
+  void (*accessLanes)(KernelContext*, std::byte* data, std::uint32_t elementBytes, std::uint32_t groupSize);
   // For addresses outside the unified range. Gives `unmapped` unless the bytes are registered host memory.
   std::byte* (*translateHost)(KernelContext*, std::uint64_t address, std::uint32_t size);
   // These two do not return.

@@ -18,6 +18,7 @@ struct Variant {
   Engine engine = Engine::Exact;
   // Vector code is specialised on the block's size, or else only on whether a warp can span two rows.
   std::optional<Dim3> block;
+  std::uint32_t dynamicSharedBytes = 0;  // the launch has at least this much
   bool wholeRows = false;
   bool registeredHostMemory = false;
   bool operator==(const Variant&) const = default;

@@ -1,6 +1,7 @@
 // A GPU's single-precision arithmetic gives one NaN, and a CPU's gives many. Fixing every result would double
 // the cost of arithmetic, so a result is fixed only on its way to something that sees its bits. Copies keep
-// payloads, so where such a path merges results with copied values, a parallel path carries the fixed results.
+// payloads, so where such a path merges results with copied values, a parallel path carries the fixed
+// results.
 
 #include <llvm/ADT/SetVector.h>
 #include <llvm/IR/IntrinsicInst.h>
@@ -27,7 +28,8 @@ bool isArithmetic(const Instruction& instruction) {
   if (passesBitsOn(instruction)) return false;
   if (isa<FCmpInst, FPToSIInst, FPToUIInst>(instruction)) return true;
   if (const auto* call = dyn_cast<IntrinsicInst>(&instruction);
-      call != nullptr && is_contained({Intrinsic::fptosi_sat, Intrinsic::fptoui_sat}, call->getIntrinsicID())) {
+      call != nullptr &&
+      is_contained({Intrinsic::fptosi_sat, Intrinsic::fptoui_sat}, call->getIntrinsicID())) {
     return true;
   }
   return instruction.getType()->isFloatTy() && isa<BinaryOperator, IntrinsicInst>(instruction);
@@ -83,7 +85,9 @@ class NanFixer {
     }
   }
 
-  bool isLoose(Value* value) const { return isa<Instruction>(value) && loose_.contains(cast<Instruction>(value)); }
+  bool isLoose(Value* value) const {
+    return isa<Instruction>(value) && loose_.contains(cast<Instruction>(value));
+  }
 
   Value* fixed(Value* value) {
     if (!isLoose(value)) return value;

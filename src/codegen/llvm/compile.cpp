@@ -23,9 +23,10 @@ constexpr StringLiteral kTidy = "function(early-cse,instsimplify,simplifycfg,adc
 constexpr StringLiteral kNormalizeLoops = "function(lower-switch,fix-irreducible,loop-simplify)";
 constexpr StringLiteral kOptimizeExact = "function(instsimplify,simplifycfg,early-cse)";
 // No SLP vectoriser: it costs many times the rest, and the code is already as wide as it should be.
+constexpr StringLiteral kCleanVector =
+    "function(sroa,adce,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,lcssa)";
 constexpr StringLiteral kOptimizeVector =
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse<memssa>,"
-    "instcombine<no-verify-fixpoint>,simplifycfg,adce)";
+    "function(sroa,early-cse<memssa>,loop-mssa(licm),instcombine<no-verify-fixpoint>,simplifycfg,adce)";
 
 class Compilation {
  public:
@@ -44,15 +45,16 @@ class Compilation {
     finishStage("lowered");
   }
 
-  KernelObject run() && {
+  // Empty if it must start again with `wholeWarps`.
+  std::optional<KernelObject> run(bool wholeWarps) && {
     target_.runPasses(module_, "function(simplifycfg,sroa)");
     // Before any other simplification, so that the bits cannot depend on what an engine inlines.
     for (Function* function : definedFunctions()) canonicalizeNans(*function);
     if (variant_.engine == Engine::Vector) {
       try {
-        buildVectorCode();
+        if (!buildVectorCode(wholeWarps)) return std::nullopt;
       } catch (const Declined& declined) {
-        return {.declined = declined.what()};
+        return KernelObject{.declined = declined.what()};
       }
     } else {
       buildExactCode();
@@ -68,24 +70,32 @@ class Compilation {
   void buildExactCode() {
     target_.runPasses(module_, "always-inline,globaldce");
     prepare({});
-    for (Function* function : definedFunctions()) expandForExactEngine(*function, function == entry_, variant_, object_.traits);
+    for (Function* function : definedFunctions())
+      expandForExactEngine(*function, function == entry_, variant_, object_.traits);
     finishStage("expanded");
     target_.runPasses(module_, kOptimizeExact);
   }
 
-  void buildVectorCode() {
+  bool buildVectorCode(bool wholeWarps) {
     if (object_.traits.unboundedStack) throw Declined("it is recursive, or its stack grows as it runs");
     inlineEverything(*entry_);
     target_.runPasses(module_, "globaldce,function(sroa,simplifycfg)");
-    const GroupLayout layout = chooseGroupLayout(*entry_, variant_, target_.vectorUnit());
+    const GroupLayout layout = chooseGroupLayout(*entry_, variant_, target_.vectorUnit(), wholeWarps);
     object_.traits.groupSize = layout.size;
     prepare(layout);
-    rebasePointerInductions(*entry_);
+    rebaseInductions(*entry_);
     target_.runPasses(module_, "function(adce,loop-simplify,lcssa)");
     finishStage("prepared");
-    entry_ = vectorize(*entry_, {layout, variant_, kernel_, target_}, object_.traits);
+    entry_ = vectorize(*entry_, {layout, variant_, kernel_, target_.vectorUnit()}, object_.traits);
+    if (entry_ == nullptr) return false;
     finishStage("vectorized");
+    target_.runPasses(module_, kCleanVector);
+    if (object_.traits.runsWholeBlock) {
+      loopOverGroups(*entry_, layout);
+      finishStage("looped");
+    }
     target_.runPasses(module_, kOptimizeVector);
+    return true;
   }
 
   void prepare(GroupLayout layout) {
@@ -114,8 +124,9 @@ class Compilation {
   void dump(StringRef suffix, StringRef contents) const {
     constexpr std::size_t kLongestName = 160;
     if (dumpFolder_ == nullptr) return;
-    const std::string name = fmt::format("{}.{}.{}", kernel_.name.substr(0, kLongestName),
-                                         variant_.engine == Engine::Vector ? "vector" : "exact", suffix.str());
+    const std::string name =
+        fmt::format("{}.{}.{}", kernel_.name.substr(0, kLongestName),
+                    variant_.engine == Engine::Vector ? "vector" : "exact", suffix.str());
     writeFileAtomically(std::filesystem::path(dumpFolder_) / name, contents);
   }
 
@@ -126,7 +137,8 @@ class Compilation {
       stream << module_;
       dump(stage + ".ll", std::exchange(text, {}));
     }
-    if (verifyModule(module_, &stream)) internalError(fmt::format("the {} IR of {} is invalid: {}", stage, kernel_.name, text));
+    if (verifyModule(module_, &stream))
+      internalError(fmt::format("the {} IR of {} is invalid: {}", stage, kernel_.name, text));
   }
 
   const ptx::KernelInfo& kernel_;
@@ -146,7 +158,8 @@ extern "C" [[gnu::visibility("default")]] CompileFunction nogpuCompile;
 int nogpuCompile(const ptx::Program& program, const ptx::KernelInfo& kernel, const Variant& variant,
                  KernelObject& object, std::string& reason) {
   try {
-    object = Compilation(program, kernel, variant).run();
+    auto compiled = Compilation(program, kernel, variant).run(false);
+    object = compiled ? std::move(*compiled) : Compilation(program, kernel, variant).run(true).value();
     return CUDA_SUCCESS;
   } catch (const nogpu::Error& error) {
     reason = error.what();

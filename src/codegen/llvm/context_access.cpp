@@ -15,27 +15,48 @@ constexpr unsigned kTripsPerPoll = 64;
 
 std::size_t fieldOf(Special which) {
   switch (which) {
-    case Special::NtidX: return NOGPU_FIELD(blockSize.x);
-    case Special::NtidY: return NOGPU_FIELD(blockSize.y);
-    case Special::NtidZ: return NOGPU_FIELD(blockSize.z);
-    case Special::CtaidX: return NOGPU_FIELD(blockIndex.x);
-    case Special::CtaidY: return NOGPU_FIELD(blockIndex.y);
-    case Special::CtaidZ: return NOGPU_FIELD(blockIndex.z);
-    case Special::NctaidX: return NOGPU_FIELD(gridSize.x);
-    case Special::NctaidY: return NOGPU_FIELD(gridSize.y);
-    case Special::NctaidZ: return NOGPU_FIELD(gridSize.z);
-    case Special::SmId: return NOGPU_FIELD(smId);
-    case Special::SmCount: return NOGPU_FIELD(smCount);
-    case Special::WarpsPerSm: return NOGPU_FIELD(warpsPerSm);
-    case Special::DynamicSharedBytes: return NOGPU_FIELD(dynamicSharedBytes);
-    case Special::GridId: return NOGPU_FIELD(gridId);
-    case Special::GridWorkspace: return NOGPU_FIELD(gridWorkspace);
-    case Special::DeviceSegment: return NOGPU_FIELD(deviceSegment);
-    case Special::ManagedSegment: return NOGPU_FIELD(managedSegment);
-    case Special::SharedWindow: return NOGPU_FIELD(sharedWindow);
-    case Special::LocalWindow: return NOGPU_FIELD(localWindow);
-    case Special::ParamWindow: return NOGPU_FIELD(paramWindow);
-    default: internalError("a thread index was not expanded");
+    case Special::NtidX:
+      return NOGPU_FIELD(blockSize.x);
+    case Special::NtidY:
+      return NOGPU_FIELD(blockSize.y);
+    case Special::NtidZ:
+      return NOGPU_FIELD(blockSize.z);
+    case Special::CtaidX:
+      return NOGPU_FIELD(blockIndex.x);
+    case Special::CtaidY:
+      return NOGPU_FIELD(blockIndex.y);
+    case Special::CtaidZ:
+      return NOGPU_FIELD(blockIndex.z);
+    case Special::NctaidX:
+      return NOGPU_FIELD(gridSize.x);
+    case Special::NctaidY:
+      return NOGPU_FIELD(gridSize.y);
+    case Special::NctaidZ:
+      return NOGPU_FIELD(gridSize.z);
+    case Special::SmId:
+      return NOGPU_FIELD(smId);
+    case Special::SmCount:
+      return NOGPU_FIELD(smCount);
+    case Special::WarpsPerSm:
+      return NOGPU_FIELD(warpsPerSm);
+    case Special::DynamicSharedBytes:
+      return NOGPU_FIELD(dynamicSharedBytes);
+    case Special::GridId:
+      return NOGPU_FIELD(gridId);
+    case Special::GridWorkspace:
+      return NOGPU_FIELD(gridWorkspace);
+    case Special::DeviceSegment:
+      return NOGPU_FIELD(deviceSegment);
+    case Special::ManagedSegment:
+      return NOGPU_FIELD(managedSegment);
+    case Special::SharedWindow:
+      return NOGPU_FIELD(sharedWindow);
+    case Special::LocalWindow:
+      return NOGPU_FIELD(localWindow);
+    case Special::ParamWindow:
+      return NOGPU_FIELD(paramWindow);
+    default:
+      internalError("a thread index was not expanded");
   }
 }
 
@@ -52,6 +73,13 @@ Value* ContextAccess::constant(std::size_t offset, Type* type) {
     value = entry.CreateLoad(type, offsetBy(entry, pointer(), offset));
   }
   return value;
+}
+
+Value* ContextAccess::blockThreads(std::optional<Dim3> known) {
+  if (known) return builder_.getInt32(known->count());
+  const auto extent = [&](Special which) { return special(which, builder_.getInt32Ty()); };
+  return builder_.CreateMul(extent(Special::NtidX),
+                            builder_.CreateMul(extent(Special::NtidY), extent(Special::NtidZ)));
 }
 
 Value* ContextAccess::load(std::size_t offset, Type* type) {
@@ -90,11 +118,15 @@ bool ContextAccess::isCommon(Op op) {
 Value* ContextAccess::emitCommon(ThreadCall call) {
   Type* type = call.instruction()->getType();
   switch (call.op()) {
-    case Op::Special: return special(static_cast<Special>(call.detail()), type);
-    case Op::Stack: return constant(NOGPU_FIELD(stackBytes), type);
-    case Op::Time: return this->call(NOGPU_CALL(time), type, builder_.getInt32(call.detail()));
+    case Op::Special:
+      return special(static_cast<Special>(call.detail()), type);
+    case Op::Stack:
+      return constant(NOGPU_FIELD(stackBytes), type);
+    case Op::Time:
+      return this->call(NOGPU_CALL(time), type, builder_.getInt32(call.detail()));
     case Op::Parameter: {
-      Value* place = offsetBy(builder_, constant(NOGPU_FIELD(parameters), builder_.getPtrTy()), call.detail());
+      Value* place =
+          offsetBy(builder_, constant(NOGPU_FIELD(parameters), builder_.getPtrTy()), call.detail());
       LoadInst* value = builder_.CreateAlignedLoad(type, place, Align(1));
       value->setMetadata(LLVMContext::MD_invariant_load, MDNode::get(type->getContext(), {}));
       return value;
@@ -105,7 +137,8 @@ Value* ContextAccess::emitCommon(ThreadCall call) {
                            call.detail() != 0 ? SyncScope::System : SyncScope::SingleThread);
       return nullptr;
     default: {
-      Value* left = builder_.CreateSub(load(NOGPU_FIELD(budget), builder_.getInt32Ty()), builder_.getInt32(1));
+      Value* left =
+          builder_.CreateSub(load(NOGPU_FIELD(budget), builder_.getInt32Ty()), builder_.getInt32(1));
       builder_.CreateStore(left, offsetBy(builder_, pointer(), NOGPU_FIELD(budget)));
       ifThen(builder_.CreateIsNull(left), Likelihood::Rare, [&] { this->call(NOGPU_CALL(yield), type); });
       return nullptr;
@@ -122,9 +155,37 @@ Value* ContextAccess::emitRoutine(ThreadCall call, Value* lane, ArrayRef<Value*>
                     {builder_.getInt32(call.site()), lane, builder_.getInt32(call.detail())});
 }
 
+Value* ContextAccess::emitWarpRoutine(ThreadCall call, Value* live, Type* word, ArrayRef<Value*> inputs) {
+  const unsigned outputCount = call.instruction()->getType()->getStructNumElements();
+  Value* words = scratch(0, (inputs.size() + outputCount) * word->getPrimitiveSizeInBits() / 8);
+  for (const auto& [i, input] : enumerate(inputs)) {
+    builder_.CreateAlignedStore(input, builder_.CreateConstGEP1_64(word, words, i), kFieldAlignment);
+  }
+  this->call(NOGPU_CALL(warpRoutine), builder_.getVoidTy(),
+             {builder_.getInt32(call.site()), live, builder_.getInt32(call.detail()), call.operand(0), words,
+              builder_.getInt32(inputs.size()), builder_.getInt32(outputCount)});
+  SmallVector<Value*> outputs;
+  for (unsigned i = 0; i < outputCount; ++i) {
+    Value* place = builder_.CreateConstGEP1_64(word, words, inputs.size() + i);
+    outputs.push_back(builder_.CreateAlignedLoad(word, place, kFieldAlignment));
+  }
+  return packStruct(builder_, outputs);
+}
+
+Value* ContextAccess::scratch(unsigned slot, std::size_t bytes) {
+  constexpr Align kCacheLine = Align::Constant<64>();
+  Type* type = ArrayType::get(builder_.getInt8Ty(), bytes);
+  AllocaInst*& buffer = scratch_[slot];
+  if (buffer == nullptr) buffer = allocate(type);
+  if (buffer->getAllocatedType()->getArrayNumElements() < bytes) buffer->setAllocatedType(type);
+  buffer->setAlignment(kCacheLine);
+  return buffer;
+}
+
 Value* ContextAccess::isPollDue(ThreadCall poll, Value* iteration) {
-  if (poll.detail() != 0) return builder_.getTrue();
-  return builder_.CreateICmpEQ(builder_.CreateAnd(iteration, kTripsPerPoll - 1), builder_.getInt32(kTripsPerPoll - 1));
+  if (poll.poll().futile) return builder_.getTrue();
+  return builder_.CreateICmpEQ(builder_.CreateAnd(iteration, kTripsPerPoll - 1),
+                               builder_.getInt32(kTripsPerPoll - 1));
 }
 
 void ContextAccess::compilerBarrier() {
@@ -132,7 +193,8 @@ void ContextAccess::compilerBarrier() {
 }
 
 BasicBlock* ContextAccess::newBlock(const Twine& name) {
-  return BasicBlock::Create(builder_.getContext(), name, &function_, builder_.GetInsertBlock()->getNextNode());
+  return BasicBlock::Create(builder_.getContext(), name, &function_,
+                            builder_.GetInsertBlock()->getNextNode());
 }
 
 BasicBlock* ContextAccess::splitHere() {
@@ -147,7 +209,9 @@ BasicBlock* ContextAccess::splitHere() {
 void ContextAccess::ifThen(Value* condition, Likelihood likelihood, function_ref<void()> body) {
   BasicBlock* rest = splitHere();
   BasicBlock* then = newBlock("then");
-  MDNode* weights = likelihood == Likelihood::Rare ? MDBuilder(builder_.getContext()).createUnlikelyBranchWeights() : nullptr;
+  MDNode* weights = likelihood == Likelihood::Rare
+                        ? MDBuilder(builder_.getContext()).createUnlikelyBranchWeights()
+                        : nullptr;
   builder_.CreateCondBr(condition, then, rest, weights);
   builder_.SetInsertPoint(then);
   body();
@@ -162,7 +226,8 @@ ContextAccess::Values ContextAccess::choose(Value* condition, function_ref<Value
   std::array<BasicBlock*, 2> arms{};
   arms[1] = newBlock("rarely");
   arms[0] = newBlock("usually");
-  builder_.CreateCondBr(condition, arms[0], arms[1], MDBuilder(builder_.getContext()).createLikelyBranchWeights());
+  builder_.CreateCondBr(condition, arms[0], arms[1],
+                        MDBuilder(builder_.getContext()).createLikelyBranchWeights());
   std::array<Values, 2> results;
   for (unsigned arm = 0; arm < 2; ++arm) {
     builder_.SetInsertPoint(arms[arm]);

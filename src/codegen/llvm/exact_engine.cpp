@@ -11,7 +11,9 @@ namespace {
 class ExactExpander {
  public:
   ExactExpander(Function& function, const Variant& variant)
-      : builder_(function.getContext()), context_(builder_, function), memory_(context_, variant.registeredHostMemory) {}
+      : builder_(function.getContext()),
+        context_(builder_, function),
+        memory_(context_, variant.registeredHostMemory) {}
 
   void expand(ThreadCall call) {
     builder_.SetInsertPoint(call.instruction());
@@ -24,7 +26,8 @@ class ExactExpander {
   void checkStackDepth(Function& function) {
     builder_.SetInsertPoint(function.getEntryBlock().getTerminator());
     Value* top = builder_.CreatePtrToInt(builder_.CreateStackSave(), builder_.getInt64Ty());
-    Value* tooDeep = builder_.CreateICmpULT(top, context_.load(NOGPU_FIELD(hostStackFloor), builder_.getInt64Ty()));
+    Value* tooDeep =
+        builder_.CreateICmpULT(top, context_.load(NOGPU_FIELD(hostStackFloor), builder_.getInt64Ty()));
     context_.ifThen(tooDeep, ContextAccess::Likelihood::Rare, [&] {
       runtime(NOGPU_CALL(trap), ~0U, {word(static_cast<unsigned>(TrapCause::StackOverflow))});
     });
@@ -40,29 +43,36 @@ class ExactExpander {
     return context_.call(callOffset, builder_.getInt32Ty(), arguments);
   }
 
-  static SmallVector<Value*> operandsFrom(ThreadCall call, unsigned first) {
-    SmallVector<Value*> operands;
-    for (unsigned i = first; i < call.operandCount(); ++i) operands.push_back(call.operand(i));
-    return operands;
-  }
-
   Value* emit(ThreadCall call) {
     switch (call.op()) {
       case Op::Load:
       case Op::Store:
-      case Op::Atomic: return emitAccess(call);
-      case Op::Warp: return emitWarpOperation(call);
-      case Op::Poll: return emitPoll(call);
-      case Op::Group: return context_.constant(NOGPU_FIELD(group), builder_.getInt32Ty());
-      case Op::ActiveMask: return runtime(NOGPU_CALL(converge), call.site());
-      case Op::Sleep: return runtime(NOGPU_CALL(sleep), call.site(), call.operand(0));
-      case Op::Routine: return context_.emitRoutine(call, word(0), operandsFrom(call, 0));
-      case Op::Exit: return context_.call(NOGPU_CALL(exit), builder_.getVoidTy());
-      case Op::Trap: return runtime(NOGPU_CALL(trap), call.site(), word(call.detail()));
+      case Op::Atomic:
+        return emitAccess(call);
+      case Op::Warp:
+        return emitWarpOperation(call);
+      case Op::Poll:
+        return emitPoll(call);
+      case Op::Group:
+        return context_.constant(NOGPU_FIELD(group), builder_.getInt32Ty());
+      case Op::ActiveMask:
+        return runtime(NOGPU_CALL(converge), call.site());
+      case Op::Sleep:
+        return runtime(NOGPU_CALL(sleep), call.site(), call.operand(0));
+      case Op::Routine:
+        return context_.emitRoutine(call, word(0), call.operandsFrom(0));
+      case Op::WarpRoutine:
+        return context_.emitWarpRoutine(call, word(1), builder_.getInt32Ty(), call.operandsFrom(1));
+      case Op::Exit:
+        return context_.call(NOGPU_CALL(exit), builder_.getVoidTy());
+      case Op::Trap:
+        return runtime(NOGPU_CALL(trap), call.site(), word(call.detail()));
       case Op::Barrier:
         return runtime(NOGPU_CALL(barrier), call.site(),
-                       {word(call.detail()), call.operand(0), call.operand(1), builder_.CreateZExt(call.operand(2), builder_.getInt32Ty())});
-      default: internalError("the exact engine met an unknown operation");
+                       {word(call.detail()), call.operand(0), call.operand(1),
+                        builder_.CreateZExt(call.operand(2), builder_.getInt32Ty())});
+      default:
+        internalError("the exact engine met an unknown operation");
     }
   }
 
@@ -70,7 +80,8 @@ class ExactExpander {
     // Older code counts on a warp's volatile accesses going in step.
     if (call.isStrongLoadOrStore()) runtime(NOGPU_CALL(converge), call.site());
     const MemoryOp op(call);
-    const auto results = memory_.access(op, word(op.tag(abi::AddressForm::Uniform)), word(1), call.operand(0), operandsFrom(call, 1));
+    const auto results = memory_.access(op, word(op.tag(abi::AddressForm::Uniform)), word(1), call.operand(0),
+                                        call.operandsFrom(1));
     return results.empty() ? nullptr : packElements(builder_, results);
   }
 
@@ -78,14 +89,16 @@ class ExactExpander {
     context_.store(NOGPU_FIELD(exchange.members), call.operand(0));
     context_.store(NOGPU_FIELD(exchange.values), builder_.CreateZExt(call.operand(1), builder_.getInt64Ty()));
     context_.store(NOGPU_FIELD(exchange.sources), call.operand(2));
-    runtime(NOGPU_CALL(warpOperation), call.site(),
-            {word(static_cast<unsigned>(call.warp().op)), word(static_cast<unsigned>(call.warp().reduction))});
+    runtime(
+        NOGPU_CALL(warpOperation), call.site(),
+        {word(static_cast<unsigned>(call.warp().op)), word(static_cast<unsigned>(call.warp().reduction))});
     return context_.load(NOGPU_FIELD(exchange.results), builder_.getInt32Ty());
   }
 
   Value* emitPoll(ThreadCall call) {
-    context_.ifThen(context_.isPollDue(call, call.operand(0)), ContextAccess::Likelihood::Even,
-                    [&] { runtime(NOGPU_CALL(poll), call.site(), {call.operand(0), word(call.detail())}); });
+    context_.ifThen(context_.isPollDue(call, call.operand(0)), ContextAccess::Likelihood::Even, [&] {
+      runtime(NOGPU_CALL(poll), call.site(), {call.operand(0), word(call.poll().futile ? 1 : 0)});
+    });
     return nullptr;
   }
 
@@ -96,7 +109,8 @@ class ExactExpander {
 
 }  // namespace
 
-void expandForExactEngine(Function& function, bool isKernel, const Variant& variant, const KernelTraits& traits) {
+void expandForExactEngine(Function& function, bool isKernel, const Variant& variant,
+                          const KernelTraits& traits) {
   // The entry block is kept for what ContextAccess puts there.
   BasicBlock& entry = function.getEntryBlock();
   entry.splitBasicBlock(entry.getFirstNonPHIOrDbgOrAlloca(), "start");

@@ -1,5 +1,8 @@
 #include "codegen/llvm/host_target.hpp"
 
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/MCSubtargetInfo.h>
@@ -30,7 +33,8 @@ HostTarget::HostTarget() {
   if (const char* chosen = std::getenv(kCpuVariable); chosen != nullptr && *chosen != '\0') {
     cpu = chosen;
     if (X86::parseArchX86(cpu, true) == X86::CK_None) {
-      fail(CUDA_ERROR_INVALID_VALUE, "unknown processor '{}' ({}); x86-64-v2, -v3 and -v4 are known", cpu, kCpuVariable);
+      fail(CUDA_ERROR_INVALID_VALUE, "unknown processor '{}' ({}); x86-64-v2, -v3 and -v4 are known", cpu,
+           kCpuVariable);
     }
   } else {
     cpu = sys::getHostCPUName();
@@ -53,8 +57,20 @@ HostTarget::~HostTarget() = default;
 
 VectorUnit HostTarget::vectorUnit() const {
   const MCSubtargetInfo& cpu = *machine_->getMCSubtargetInfo();
-  if (cpu.checkFeatures("+avx512f,+avx512bw,+avx512vl,+avx512dq")) return {16, true, true};
-  return {cpu.checkFeatures("+avx2") ? 8U : 4U, false, false};
+  if (cpu.checkFeatures("+avx512f,+avx512bw,+avx512vl,+avx512dq")) return {16, 8, true, true, true};
+  return cpu.checkFeatures("+avx2") ? VectorUnit{8, 32} : VectorUnit{};
+}
+
+Value* emitWidePermute(IRBuilderBase& builder, Value* words, Value* indexes) {
+  constexpr unsigned kHalf = 16;
+  const auto half = [&](Value* vector, unsigned index) {
+    return builder.CreateShuffleVector(vector, createSequentialMask(index * kHalf, kHalf, 0));
+  };
+  const auto select = [&](unsigned index) -> Value* {
+    return builder.CreateIntrinsic(Intrinsic::x86_avx512_vpermi2var_d_512, {},
+                                   {half(words, 0), half(indexes, index), half(words, 1)});
+  };
+  return concatenateVectors(builder, {select(0), select(1)});
 }
 
 void HostTarget::adopt(Module& module) const {
@@ -80,7 +96,8 @@ void HostTarget::runPasses(Module& module, StringRef pipeline) const {
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
   ModulePassManager passes;
-  if (llvm::Error problem = builder.parsePassPipeline(passes, pipeline)) internalError(toString(std::move(problem)));
+  if (llvm::Error problem = builder.parsePassPipeline(passes, pipeline))
+    internalError(toString(std::move(problem)));
   passes.run(module, modules);
 }
 

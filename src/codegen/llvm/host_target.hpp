@@ -6,7 +6,9 @@
 #include <string>
 
 namespace llvm {
+class IRBuilderBase;
 class Module;
+class Value;
 class TargetMachine;
 }  // namespace llvm
 
@@ -15,10 +17,14 @@ namespace nogpu::codegen {
 // What the vector engine needs to know about the processor.
 struct VectorUnit {
   unsigned floatLanes = 4;
-  // Masked loads, stores, gathers and scatters of every element size cost about as much as plain ones.
-  bool hasMaskRegisters = false;
-  bool hasWidePermute = false;  // one instruction selects among 32 words
+  unsigned narrowestMaskedBits = ~0U;  // of the elements that a load or store can leave out
+  bool hasFastMaskedStores = false;
+  bool hasGathers = false;  // and scatters, under a mask
+  bool hasWidePermute = false;
 };
+
+// Selects among 32 words by 32 indexes, where VectorUnit::hasWidePermute.
+llvm::Value* emitWidePermute(llvm::IRBuilderBase& builder, llvm::Value* words, llvm::Value* indexes);
 
 // The processor that code is generated for. With the loader, this is all that a port must change.
 class HostTarget {

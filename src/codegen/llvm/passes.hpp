@@ -18,12 +18,18 @@ namespace nogpu::codegen {
 // Makes each float NaN that arithmetic produces 0x7FFFFFFF, where its bits can be seen. Needs SSA form.
 void canonicalizeNans(llvm::Function& function);
 
+inline constexpr unsigned kMostThreadsPerBlock = 1024;
+
 // How a block's threads form groups.
 struct GroupLayout {
   unsigned size = 1;
   std::optional<Dim3> block;
   bool withinRow = true;  // a group's threads differ only in x
   std::optional<std::uint32_t> stackBytes;
+
+  unsigned mostGroups() const {
+    return divideRoundingUp(block ? block->count() : kMostThreadsPerBlock, size);
+  }
 };
 
 // Expresses thread indexes, and the kernel's `stackTop`, through Op::Group and Op::Lane.

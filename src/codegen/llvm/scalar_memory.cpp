@@ -7,31 +7,45 @@ using namespace llvm;
 
 namespace {
 
+constexpr auto kOrder = AtomicOrdering::SequentiallyConsistent;
+
 std::optional<AtomicRMWInst::BinOp> processorAtomic(AtomicOp op) {
   switch (op) {
-    case AtomicOp::Add: return AtomicRMWInst::Add;
-    case AtomicOp::Min: return AtomicRMWInst::Min;
-    case AtomicOp::Max: return AtomicRMWInst::Max;
-    case AtomicOp::UMin: return AtomicRMWInst::UMin;
-    case AtomicOp::UMax: return AtomicRMWInst::UMax;
-    case AtomicOp::And: return AtomicRMWInst::And;
-    case AtomicOp::Or: return AtomicRMWInst::Or;
-    case AtomicOp::Xor: return AtomicRMWInst::Xor;
-    case AtomicOp::Exchange: return AtomicRMWInst::Xchg;
-    default: return std::nullopt;
+    case AtomicOp::Add:
+      return AtomicRMWInst::Add;
+    case AtomicOp::Min:
+      return AtomicRMWInst::Min;
+    case AtomicOp::Max:
+      return AtomicRMWInst::Max;
+    case AtomicOp::UMin:
+      return AtomicRMWInst::UMin;
+    case AtomicOp::UMax:
+      return AtomicRMWInst::UMax;
+    case AtomicOp::And:
+      return AtomicRMWInst::And;
+    case AtomicOp::Or:
+      return AtomicRMWInst::Or;
+    case AtomicOp::Xor:
+      return AtomicRMWInst::Xor;
+    case AtomicOp::Exchange:
+      return AtomicRMWInst::Xchg;
+    default:
+      return std::nullopt;
   }
 }
 
 Value* flushSubnormal(IRBuilderBase& builder, Value* value) {
   Value* bits = builder.CreateBitCast(value, builder.getInt32Ty());
   Value* isTiny = builder.CreateIsNull(builder.CreateAnd(bits, 0x7F800000));
-  return builder.CreateBitCast(builder.CreateSelect(isTiny, builder.CreateAnd(bits, 0x80000000), bits), value->getType());
+  return builder.CreateBitCast(builder.CreateSelect(isTiny, builder.CreateAnd(bits, 0x80000000), bits),
+                               value->getType());
 }
 
 Value* addFloats(IRBuilderBase& builder, Value* a, Value* b) {
   Value* sum = builder.CreateFAdd(a, b);
   if (!sum->getType()->isFloatTy()) return sum;
-  return builder.CreateSelect(builder.CreateFCmpUNO(sum, sum), builder.CreateBitCast(builder.getInt32(kGpuNan), sum->getType()), sum);
+  return builder.CreateSelect(builder.CreateFCmpUNO(sum, sum),
+                              builder.CreateBitCast(builder.getInt32(kGpuNan), sum->getType()), sum);
 }
 
 }  // namespace
@@ -40,7 +54,8 @@ MemoryOp::MemoryOp(ThreadCall call)
     : op(call.op()), access(call.access()), element(call.elementType()), site(call.site()) {}
 
 std::uint32_t MemoryOp::tag(abi::AddressForm form, unsigned scaleLog2) const {
-  return std::bit_cast<std::uint32_t>(abi::AccessTag{site, Log2_32(size()), scaleLog2, static_cast<unsigned>(access.space),
+  return std::bit_cast<std::uint32_t>(abi::AccessTag{site, Log2_32(size()), scaleLog2,
+                                                     static_cast<unsigned>(access.space),
                                                      static_cast<unsigned>(form), op == Op::Load ? 0U : 1U});
 }
 
@@ -52,19 +67,22 @@ Value* ScalarMemory::like(Value* model, Value* scalar) {
 // Rotating moves the bits of a misaligned offset to the top, so one comparison checks range and alignment.
 Value* ScalarMemory::inUnits(Value* offset, unsigned size) {
   Type* type = offset->getType();
-  return builder_.CreateIntrinsic(Intrinsic::fshr, {type}, {offset, offset, ConstantInt::get(type, Log2_32(size))});
+  return builder_.CreateIntrinsic(Intrinsic::fshr, {type},
+                                  {offset, offset, ConstantInt::get(type, Log2_32(size))});
 }
 
 Value* ScalarMemory::windowOffset(Value* address, unsigned size) {
   Value* base = like(address, context_.constant(NOGPU_FIELD(unifiedBase), builder_.getInt64Ty()));
   Value* limit = ConstantInt::get(address->getType(), abi::kUnifiedRangeBytes / size);
-  Value* units = builder_.CreateBinaryIntrinsic(Intrinsic::umin, inUnits(builder_.CreateSub(address, base), size), limit);
+  Value* units = builder_.CreateBinaryIntrinsic(Intrinsic::umin,
+                                                inUnits(builder_.CreateSub(address, base), size), limit);
   return builder_.CreateShl(units, Log2_32(size));
 }
 
 Value* ScalarMemory::isInUnifiedRange(Value* address) {
   Value* base = like(address, context_.constant(NOGPU_FIELD(unifiedBase), builder_.getInt64Ty()));
-  return builder_.CreateICmpULT(builder_.CreateSub(address, base), ConstantInt::get(address->getType(), abi::kUnifiedRangeBytes));
+  return builder_.CreateICmpULT(builder_.CreateSub(address, base),
+                                ConstantInt::get(address->getType(), abi::kUnifiedRangeBytes));
 }
 
 Value* ScalarMemory::isValidOffset(Space space, Value* address, unsigned size) {
@@ -76,7 +94,8 @@ Value* ScalarMemory::isValidOffset(Space space, Value* address, unsigned size) {
 Value* ScalarMemory::window() { return context_.constant(NOGPU_FIELD(window), builder_.getPtrTy()); }
 
 Value* ScalarMemory::spaceStart(Space space, Value* valid) {
-  Value* start = context_.constant(space == Space::Shared ? NOGPU_FIELD(shared) : NOGPU_FIELD(local), builder_.getPtrTy());
+  Value* start = context_.constant(space == Space::Shared ? NOGPU_FIELD(shared) : NOGPU_FIELD(local),
+                                   builder_.getPtrTy());
   if (valid == builder_.getTrue()) return start;
   return builder_.CreateSelect(valid, start, context_.constant(NOGPU_FIELD(unmapped), builder_.getPtrTy()));
 }
@@ -90,14 +109,19 @@ void ScalarMemory::record(Value* tag, Value* lanes, Value* base) {
 Value* ScalarMemory::translate(const MemoryOp& op, Value* address) {
   if (op.access.space != Space::Global) {
     Value* valid = op.cannotFault ? builder_.getTrue() : isValidOffset(op.access.space, address, op.size());
-    return builder_.CreatePtrAdd(spaceStart(op.access.space, valid), builder_.CreateZExt(address, builder_.getInt64Ty()));
+    return builder_.CreatePtrAdd(spaceStart(op.access.space, valid),
+                                 builder_.CreateZExt(address, builder_.getInt64Ty()));
   }
-  const auto inWindow = [&] { return ContextAccess::Values{builder_.CreatePtrAdd(window(), windowOffset(address, op.size()))}; };
-  const auto onHost = [&] {
-    return ContextAccess::Values{
-        context_.call(NOGPU_CALL(translateHost), builder_.getPtrTy(), {address, builder_.getInt32(op.size())})};
+  const auto inWindow = [&] {
+    return ContextAccess::Values{builder_.CreatePtrAdd(window(), windowOffset(address, op.size()))};
   };
-  return context_.choose(registeredHostMemory_ ? isInUnifiedRange(address) : builder_.getTrue(), inWindow, onHost).front();
+  const auto onHost = [&] {
+    return ContextAccess::Values{context_.call(NOGPU_CALL(translateHost), builder_.getPtrTy(),
+                                               {address, builder_.getInt32(op.size())})};
+  };
+  return context_
+      .choose(registeredHostMemory_ ? isInUnifiedRange(address) : builder_.getTrue(), inWindow, onHost)
+      .front();
 }
 
 ContextAccess::Values ScalarMemory::access(const MemoryOp& op, Value* tag, Value* lanes, Value* address,
@@ -127,7 +151,8 @@ ContextAccess::Values ScalarMemory::perform(const MemoryOp& op, Value* pointer, 
   Type* whole = op.size() <= sizeof(std::uint64_t) ? builder_.getIntNTy(op.size() * 8) : type;
   context_.compilerBarrier();
   if (op.op == Op::Load) {
-    Value* all = builder_.CreateBitCast(builder_.CreateAlignedLoad(whole, pointer, Align(op.size()), true), type);
+    Value* all =
+        builder_.CreateBitCast(builder_.CreateAlignedLoad(whole, pointer, Align(op.size()), true), type);
     for (unsigned i = 0; i < count; ++i) loaded.push_back(builder_.CreateExtractElement(all, i));
   } else {
     Value* all = PoisonValue::get(type);
@@ -142,30 +167,42 @@ Value* ScalarMemory::atomicResult(AtomicOp op, Value* old, ArrayRef<Value*> oper
   Value* value = operands[0];
   Type* type = old->getType();
   switch (op) {
-    case AtomicOp::Add: return builder_.CreateAdd(old, value);
-    case AtomicOp::Min: return builder_.CreateBinaryIntrinsic(Intrinsic::smin, old, value);
-    case AtomicOp::Max: return builder_.CreateBinaryIntrinsic(Intrinsic::smax, old, value);
-    case AtomicOp::UMin: return builder_.CreateBinaryIntrinsic(Intrinsic::umin, old, value);
-    case AtomicOp::UMax: return builder_.CreateBinaryIntrinsic(Intrinsic::umax, old, value);
-    case AtomicOp::And: return builder_.CreateAnd(old, value);
-    case AtomicOp::Or: return builder_.CreateOr(old, value);
-    case AtomicOp::Xor: return builder_.CreateXor(old, value);
-    case AtomicOp::Exchange: return value;
-    case AtomicOp::CompareExchange: return builder_.CreateSelect(builder_.CreateICmpEQ(old, operands[1]), value, old);
-    case AtomicOp::FloatAdd: return addFloats(builder_, old, value);
+    case AtomicOp::Add:
+      return builder_.CreateAdd(old, value);
+    case AtomicOp::Min:
+      return builder_.CreateBinaryIntrinsic(Intrinsic::smin, old, value);
+    case AtomicOp::Max:
+      return builder_.CreateBinaryIntrinsic(Intrinsic::smax, old, value);
+    case AtomicOp::UMin:
+      return builder_.CreateBinaryIntrinsic(Intrinsic::umin, old, value);
+    case AtomicOp::UMax:
+      return builder_.CreateBinaryIntrinsic(Intrinsic::umax, old, value);
+    case AtomicOp::And:
+      return builder_.CreateAnd(old, value);
+    case AtomicOp::Or:
+      return builder_.CreateOr(old, value);
+    case AtomicOp::Xor:
+      return builder_.CreateXor(old, value);
+    case AtomicOp::Exchange:
+      return value;
+    case AtomicOp::CompareExchange:
+      return builder_.CreateSelect(builder_.CreateICmpEQ(old, operands[1]), value, old);
+    case AtomicOp::FloatAdd:
+      return addFloats(builder_, old, value);
     case AtomicOp::FloatAddFtz:
-      return flushSubnormal(builder_, addFloats(builder_, flushSubnormal(builder_, old), flushSubnormal(builder_, value)));
+      return flushSubnormal(
+          builder_, addFloats(builder_, flushSubnormal(builder_, old), flushSubnormal(builder_, value)));
     case AtomicOp::Increment:
       return builder_.CreateSelect(builder_.CreateICmpUGE(old, value), ConstantInt::get(type, 0),
                                    builder_.CreateAdd(old, ConstantInt::get(type, 1)));
-    case AtomicOp::Decrement: break;
+    case AtomicOp::Decrement:
+      break;
   }
   Value* wraps = builder_.CreateOr(builder_.CreateIsNull(old), builder_.CreateICmpUGT(old, value));
   return builder_.CreateSelect(wraps, value, builder_.CreateSub(old, ConstantInt::get(type, 1)));
 }
 
 Value* ScalarMemory::atomic(const MemoryOp& op, Value* pointer, ArrayRef<Value*> operands) {
-  constexpr auto kOrder = AtomicOrdering::SequentiallyConsistent;
   const AtomicOp kind = op.access.atomicOp;
   const Align alignment(op.size());
   if (op.access.space != Space::Global) {  // only this worker can reach it
@@ -173,18 +210,25 @@ Value* ScalarMemory::atomic(const MemoryOp& op, Value* pointer, ArrayRef<Value*>
     builder_.CreateStore(atomicResult(kind, old, operands), pointer);
     return old;
   }
-  if (const auto native = processorAtomic(kind)) return builder_.CreateAtomicRMW(*native, pointer, operands[0], alignment, kOrder);
+  if (const auto native = processorAtomic(kind))
+    return builder_.CreateAtomicRMW(*native, pointer, operands[0], alignment, kOrder);
   if (kind == AtomicOp::CompareExchange) {
-    return builder_.CreateExtractValue(builder_.CreateAtomicCmpXchg(pointer, operands[1], operands[0], alignment, kOrder, kOrder), 0);
+    return builder_.CreateExtractValue(
+        builder_.CreateAtomicCmpXchg(pointer, operands[1], operands[0], alignment, kOrder, kOrder), 0);
   }
-  Type* bits = builder_.getIntNTy(op.size() * 8);
+  return exchangeLoop(op.element, pointer, [&](Value* old) { return atomicResult(kind, old, operands); });
+}
+
+Value* ScalarMemory::exchangeLoop(Type* type, Value* pointer, function_ref<Value*(Value*)> update) {
+  Type* bits = builder_.getIntNTy(type->getPrimitiveSizeInBits());
+  const Align alignment(type->getPrimitiveSizeInBits() / 8);
   BasicBlock* rest = context_.splitHere();
   BasicBlock* retry = context_.newBlock("retry");
   builder_.CreateBr(retry);
   builder_.SetInsertPoint(retry);
   Value* seen = builder_.CreateAlignedLoad(bits, pointer, alignment, true);
-  Value* old = builder_.CreateBitCast(seen, op.element);
-  Value* wanted = builder_.CreateBitCast(atomicResult(kind, old, operands), bits);
+  Value* old = builder_.CreateBitCast(seen, type);
+  Value* wanted = builder_.CreateBitCast(update(old), bits);
   Value* outcome = builder_.CreateAtomicCmpXchg(pointer, seen, wanted, alignment, kOrder, kOrder);
   builder_.CreateCondBr(builder_.CreateExtractValue(outcome, 1), rest, retry);
   builder_.SetInsertPoint(rest, rest->begin());

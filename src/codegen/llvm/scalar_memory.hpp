@@ -28,11 +28,20 @@ class ScalarMemory {
   ScalarMemory(ContextAccess& context, bool registeredHostMemory)
       : context_(context), builder_(context.builder()), registeredHostMemory_(registeredHostMemory) {}
 
-  // Checks and performs `op`. `tag` and `lanes` are for the record. `operands` follow the address in the call.
+  // Checks and performs `op`. `tag` and `lanes` are for the record. `operands` follow the address in the
+  // call.
   ContextAccess::Values access(const MemoryOp& op, llvm::Value* tag, llvm::Value* lanes, llvm::Value* address,
                                llvm::ArrayRef<llvm::Value*> operands);
   // The same, for an address that is already translated and recorded.
-  ContextAccess::Values perform(const MemoryOp& op, llvm::Value* pointer, llvm::ArrayRef<llvm::Value*> operands);
+  ContextAccess::Values perform(const MemoryOp& op, llvm::Value* pointer,
+                                llvm::ArrayRef<llvm::Value*> operands);
+
+  llvm::Value* translate(const MemoryOp& op, llvm::Value* address);
+  // What an atomic leaves in memory.
+  llvm::Value* atomicResult(AtomicOp op, llvm::Value* old, llvm::ArrayRef<llvm::Value*> operands);
+  // Atomically replaces the value in global memory with update(value), and gives the old one.
+  llvm::Value* exchangeLoop(llvm::Type* type, llvm::Value* pointer,
+                            llvm::function_ref<llvm::Value*(llvm::Value*)> update);
 
   void record(llvm::Value* tag, llvm::Value* lanes, llvm::Value* base);
 
@@ -48,9 +57,7 @@ class ScalarMemory {
   bool hasRegisteredHostMemory() const { return registeredHostMemory_; }
 
  private:
-  llvm::Value* translate(const MemoryOp& op, llvm::Value* address);
   llvm::Value* atomic(const MemoryOp& op, llvm::Value* pointer, llvm::ArrayRef<llvm::Value*> operands);
-  llvm::Value* atomicResult(AtomicOp op, llvm::Value* old, llvm::ArrayRef<llvm::Value*> operands);
   llvm::Value* inUnits(llvm::Value* offset, unsigned size);
   llvm::Value* like(llvm::Value* model, llvm::Value* scalar);
 

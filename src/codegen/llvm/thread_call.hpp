@@ -15,25 +15,26 @@ inline constexpr std::uint32_t kGpuNan = 0x7FFFFFFF;
 
 // The comments give `detail`, and then the operands.
 enum class Op : std::uint8_t {
-  Special,     // Special
-  Parameter,   // offset
-  Load,        // Access: address
-  Store,       // Access: address, elements...
-  Atomic,      // Access: address, value[, expected]
-  Fence,       // whether it reaches beyond the block
-  Barrier,     // BarrierOp: id, threads, predicate
-  Warp,        // WarpDetail: members, value, source lane
-  ActiveMask,  //
-  Time,        // whether it counts cycles
-  Sleep,       // : nanoseconds
-  Routine,     // abi::Routine: arguments...
-  Exit,        //
-  Trap,        // TrapCause
+  Special,      // Special
+  Parameter,    // offset
+  Load,         // Access: address
+  Store,        // Access: address, elements...
+  Atomic,       // Access: address, value[, expected]
+  Fence,        // whether it reaches beyond the block
+  Barrier,      // BarrierOp: id, threads, predicate
+  Warp,         // WarpDetail: members, value, source lane
+  ActiveMask,   //
+  Time,         // whether it counts cycles
+  Sleep,        // : nanoseconds
+  Routine,      // abi::Routine: arguments...
+  WarpRoutine,  // abi::WarpRoutine: its detail, inputs...
+  Exit,         //
+  Trap,         // TrapCause
   // The engines' own passes add these.
   Group,   // the group's index in its block
   Lane,    // the thread's index in its group
   Stack,   // local bytes for each thread
-  Poll,    // whether the wait is futile: iteration
+  Poll,    // PollDetail: iteration
   Budget,  //
 };
 
@@ -47,6 +48,12 @@ struct Access {
 struct WarpDetail {
   abi::WarpOp op;
   ReduceOp reduction;
+  std::uint16_t unused;
+};
+
+struct PollDetail {
+  bool futile;    // the loop cannot end unless another thread writes
+  bool contends;  // it holds an atomic, as when it takes a lock
   std::uint16_t unused;
 };
 
@@ -70,6 +77,10 @@ class ThreadCall {
   }
   Access access() const { return std::bit_cast<Access>(detail()); }
   WarpDetail warp() const { return std::bit_cast<WarpDetail>(detail()); }
+  PollDetail poll() const { return std::bit_cast<PollDetail>(detail()); }
+  llvm::SmallVector<llvm::Value*> operandsFrom(unsigned first) const {
+    return {call_->arg_begin() + kConstantCount + first, call_->arg_end()};
+  }
   // Of a memory access.
   llvm::Type* elementType() const;
 
@@ -89,5 +100,6 @@ std::vector<ThreadCall> threadCalls(llvm::BasicBlock& block);
 
 // What a load of `elements` gives: the element itself, or a struct of several.
 llvm::Value* packElements(llvm::IRBuilderBase& builder, llvm::ArrayRef<llvm::Value*> elements);
+llvm::Value* packStruct(llvm::IRBuilderBase& builder, llvm::ArrayRef<llvm::Value*> elements);
 
 }  // namespace nogpu::codegen

@@ -93,8 +93,12 @@ std::vector<ThreadCall> threadCalls(Function& function) {
 }
 
 Value* packElements(IRBuilderBase& builder, ArrayRef<Value*> elements) {
-  if (elements.size() == 1) return elements.front();
-  const SmallVector<Type*> types(elements.size(), elements.front()->getType());
+  return elements.size() == 1 ? elements.front() : packStruct(builder, elements);
+}
+
+Value* packStruct(IRBuilderBase& builder, ArrayRef<Value*> elements) {
+  SmallVector<Type*> types;
+  for (const Value* element : elements) types.push_back(element->getType());
   Value* packed = PoisonValue::get(StructType::get(builder.getContext(), types));
   for (unsigned i = 0; i < elements.size(); ++i) packed = builder.CreateInsertValue(packed, elements[i], i);
   return packed;
@@ -181,6 +185,19 @@ void ThreadOps::sleep(Value* nanoseconds, unsigned site) {
 Value* ThreadOps::routine(abi::Routine which, ArrayRef<Value*> arguments, unsigned site) {
   return ThreadCall::emit(builder_, Op::Routine, builder_.getInt64Ty(), site,
                           static_cast<std::uint32_t>(which), arguments);
+}
+
+SmallVector<Value*, 8> ThreadOps::warpRoutine(abi::WarpRoutine which, std::uint32_t detail,
+                                              ArrayRef<Value*> inputs, unsigned outputCount, unsigned site) {
+  SmallVector<Value*> operands{builder_.getInt32(detail)};
+  append_range(operands, inputs);
+  Type* result =
+      StructType::get(builder_.getContext(), SmallVector<Type*>(outputCount, builder_.getInt32Ty()));
+  Value* packed =
+      ThreadCall::emit(builder_, Op::WarpRoutine, result, site, static_cast<std::uint32_t>(which), operands);
+  SmallVector<Value*, 8> outputs;
+  for (unsigned i = 0; i < outputCount; ++i) outputs.push_back(builder_.CreateExtractValue(packed, i));
+  return outputs;
 }
 
 void ThreadOps::exit() {

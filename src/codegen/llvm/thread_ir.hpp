@@ -2,19 +2,16 @@
 
 // Thread IR is what the lowering makes and both engines take: scalar LLVM IR for one thread.
 //
-// - Every function starts with the parameters (ptr context, i32 stackTop). `context` is opaque and only
-// passed
-//   on. `stackTop` is the local address at which the function's frame may start.
-// - Values are i1, i8, i16, i32, i64, float and double, and literal structs of those as call results. There
-// are no
-//   vector, half or pointer values: addresses are integers.
+// - Every function starts with the parameters (ptr context, i32 stackTop). `context` is opaque, and is
+//   only passed on. `stackTop` is the local address at which the function's frame may start.
+// - Values are i1, i8, i16, i32, i64, float and double, and literal structs of those as call results.
+//   There are no vector, half or pointer values: addresses are integers.
 // - Memory is reached only through ThreadOps. Allocas hold registers and call parameters, at constant
-// offsets.
+//   offsets.
 // - Nothing traps or yields poison for any input, because the vector engine also computes inactive lanes. No
 //   instruction has a fast-math, nsw, nuw or exact flag.
-// - Calls are direct: to functions of the module, to ThreadOps, or to LLVM's element-wise intrinsics that
-// need no
-//   maths library beyond fma, sqrt and rounding to integers.
+// - Calls are direct: to functions of the module, to ThreadOps, or to LLVM's element-wise intrinsics
+//   that need no maths library beyond fma, sqrt and rounding to integers.
 // - An arithmetic NaN may have any payload: the engines give it the GPU's where its bits can be seen.
 
 #include <llvm/IR/IRBuilder.h>
@@ -128,6 +125,12 @@ class ThreadOps {
 
   // Arguments and result are i64. Missing arguments are 0.
   llvm::Value* routine(abi::Routine which, llvm::ArrayRef<llvm::Value*> arguments, unsigned site);
+
+  // Waits for all the warp's lanes, and runs the routine once on their i32 words. `detail` is its own to
+  // interpret. Lanes that have exited supply zeros.
+  llvm::SmallVector<llvm::Value*, 8> warpRoutine(abi::WarpRoutine which, std::uint32_t detail,
+                                                 llvm::ArrayRef<llvm::Value*> inputs, unsigned outputCount,
+                                                 unsigned site);
 
   // Both end the basic block.
   void exit();

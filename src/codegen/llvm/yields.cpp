@@ -28,9 +28,12 @@ bool observes(Instruction& instruction, const FunctionSet& observers) {
   const auto call = ThreadCall::match(&instruction);
   if (!call) return observers.contains(deviceCallee(instruction));
   switch (call->op()) {
-    case Op::Load: return call->access().ordering == Ordering::Strong;
-    case Op::Atomic: return !instruction.use_empty();
-    default: return is_contained({Op::Fence, Op::Time, Op::Sleep}, call->op());
+    case Op::Load:
+      return call->access().ordering == Ordering::Strong;
+    case Op::Atomic:
+      return !instruction.use_empty();
+    default:
+      return is_contained({Op::Fence, Op::Time, Op::Sleep}, call->op());
   }
 }
 
@@ -40,7 +43,8 @@ FunctionSet findObservers(Module& module) {
     grew = false;
     for (Function& function : module) {
       for (BasicBlock& block : function) {
-        const bool found = any_of(block, [&](Instruction& instruction) { return observes(instruction, observers); });
+        const bool found =
+            any_of(block, [&](Instruction& instruction) { return observes(instruction, observers); });
         grew = (found && observers.insert(&function).second) || grew;
       }
     }
@@ -86,7 +90,9 @@ class Dependencies {
 bool endsByCounting(const Loop& loop, const DominatorTree& dominators) {
   SmallVector<BasicBlock*> exiting;
   loop.getExitingBlocks(exiting);
-  const auto runsEveryTrip = [&](BasicBlock* block) { return dominators.dominates(block, loop.getLoopLatch()); };
+  const auto runsEveryTrip = [&](BasicBlock* block) {
+    return dominators.dominates(block, loop.getLoopLatch());
+  };
   return !exiting.empty() && all_of(exiting, runsEveryTrip) && Dependencies(loop, exiting).areOnlyCounters();
 }
 
@@ -95,7 +101,8 @@ bool isFutile(const Loop& loop) {
   const auto isIdle = [](Instruction& instruction) {
     const auto call = ThreadCall::match(&instruction);
     if (!call) return !instruction.mayReadOrWriteMemory();
-    if (call->op() != Op::Atomic) return !is_contained({Op::Store, Op::Routine, Op::Time, Op::Barrier}, call->op());
+    if (call->op() != Op::Atomic)
+      return !is_contained({Op::Store, Op::Routine, Op::WarpRoutine, Op::Time, Op::Barrier}, call->op());
     const auto* operand = dyn_cast<ConstantInt>(call->operand(1));
     const AtomicOp op = call->access().atomicOp;
     if (op == AtomicOp::CompareExchange || op == AtomicOp::Exchange) return true;
@@ -105,11 +112,12 @@ bool isFutile(const Loop& loop) {
          !Dependencies(loop, loop.getBlocks()).carryState();
 }
 
-void insertPoll(Loop& loop, BasicBlock* backEdge, bool futile, unsigned site) {
+void insertPoll(Loop& loop, BasicBlock* backEdge, PollDetail detail, unsigned site) {
   IRBuilder<> builder(&loop.getHeader()->front());
   PHINode* iteration = builder.CreatePHI(builder.getInt32Ty(), 2);
   builder.SetInsertPoint(backEdge->getTerminator());
-  ThreadCall::emit(builder, Op::Poll, builder.getVoidTy(), site, futile ? 1 : 0, iteration);
+  ThreadCall::emit(builder, Op::Poll, builder.getVoidTy(), site, std::bit_cast<std::uint32_t>(detail),
+                   iteration);
   Value* next = builder.CreateAdd(iteration, builder.getInt32(1));
   for (BasicBlock* from : predecessors(loop.getHeader())) {
     iteration->addIncoming(from == backEdge ? next : builder.getInt32(0), from);
@@ -125,7 +133,8 @@ void insertBudget(BasicBlock* block) {
 BasicBlock* isolateBackEdge(const Loop& loop) {
   BasicBlock* latch = loop.getLoopLatch();
   BasicBlock* header = loop.getHeader();
-  BasicBlock* backEdge = BasicBlock::Create(header->getContext(), "again", header->getParent(), latch->getNextNode());
+  BasicBlock* backEdge =
+      BasicBlock::Create(header->getContext(), "again", header->getParent(), latch->getNextNode());
   BranchInst::Create(header, backEdge);
   latch->getTerminator()->replaceSuccessorWith(header, backEdge);
   for (PHINode& phi : header->phis()) {
@@ -140,6 +149,7 @@ struct LoopPlan {
   Loop* loop;
   bool waits = false;
   bool futile = false;
+  bool contends = false;
   bool budgeted = false;
   unsigned site = 0;
 };
@@ -152,6 +162,7 @@ LoopPlan plan(Loop& loop, const LoopAnalyses& analyses, const FunctionSet& obser
       if (!observes(instruction, observers)) continue;
       const auto call = ThreadCall::match(&instruction);
       if (call && call->accessesMemory()) result.site = call->site();
+      result.contends = result.contends || !call || call->op() == Op::Atomic;
       observing = true;
     }
   }
@@ -180,7 +191,7 @@ void insertYields(Function& function, const FunctionSet& observers, LoopFacts& f
     facts.hasLoops = true;
     BasicBlock* backEdge = isolateBackEdge(*loopPlan.loop);
     if (loopPlan.waits) {
-      insertPoll(*loopPlan.loop, backEdge, loopPlan.futile, loopPlan.site);
+      insertPoll(*loopPlan.loop, backEdge, {loopPlan.futile, loopPlan.contends, 0}, loopPlan.site);
     } else if (loopPlan.budgeted) {
       insertBudget(backEdge);
     }

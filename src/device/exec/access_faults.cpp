@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "abi/address_layout.hpp"
+#include "device/exec/lane_access.hpp"
 
 namespace nogpu::device {
 namespace {
@@ -36,24 +37,6 @@ void onSegmentationFault(int signal, siginfo_t* info, void* machineState) {
   } else {
     previousAction.sa_handler(signal);
   }
-}
-
-std::uint64_t addressOf(const abi::AccessRecord& record, unsigned lane) {
-  const abi::AccessTag tag = record.tag;
-  switch (static_cast<abi::AddressForm>(tag.form)) {
-    case abi::AddressForm::Uniform:
-      return record.base;
-    case abi::AddressForm::Contiguous:
-      return record.base + (std::uint64_t{lane} << tag.sizeLog2);
-    case abi::AddressForm::SignedIndex:
-      return record.base +
-             (static_cast<std::uint64_t>(static_cast<std::int32_t>(record.indexes[lane])) << tag.scaleLog2);
-    case abi::AddressForm::UnsignedIndex:
-      return record.base + (std::uint64_t{record.indexes[lane]} << tag.scaleLog2);
-    case abi::AddressForm::PerLane:
-      break;
-  }
-  return record.addresses[lane];
 }
 
 std::optional<AccessFault> checkLane(const abi::KernelContext& context, const DeviceView& memory,

@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "abi/address_layout.hpp"
+#include "device/exec/lane_access.hpp"
+#include "device/routines/warp_routines.hpp"
 
 namespace nogpu::device {
 namespace {
@@ -66,13 +68,14 @@ BlockTask::BlockTask(Grid& grid, Worker& worker, BlockRange blocks, const abi::C
   c.sharedBytes =
       alignUp(launch.code->info().dynamicSharedAddress + launch.dynamicSharedBytes, kSharedGranuleBytes);
 
-  const std::uint64_t paramOffset = abi::kSharedWindowBytes;
+  const std::uint64_t sharedOffset = abi::kBlockMemorySlackBytes;
+  const std::uint64_t paramOffset = sharedOffset + abi::kSharedWindowBytes;
   const std::uint64_t localOffset = paramOffset + alignUp(launch.parameters.size(), kPageBytes);
-  memory_.emplace(launch.context->blockMemory(), localOffset + c.localBytes);
-  c.sharedWindow = memory_->address();
+  memory_.emplace(launch.context->blockMemory(), localOffset + c.localBytes + abi::kBlockMemorySlackBytes);
+  c.sharedWindow = memory_->address() + sharedOffset;
   c.paramWindow = memory_->address() + paramOffset;
   c.localWindow = memory_->address() + localOffset;
-  c.shared = memory_->host();
+  c.shared = memory_->host() + sharedOffset;
   c.local = memory_->host() + localOffset;
   if (traits().usesParamWindow)
     std::memcpy(memory_->host() + paramOffset, c.parameters, launch.parameters.size());
@@ -172,6 +175,18 @@ std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine r
   return result;
 }
 
+void BlockTask::runWarpRoutine(unsigned site, abi::WarpRoutine routine, std::uint32_t detail,
+                               std::span<const abi::WarpWord> inputs, std::span<abi::WarpWord> outputs) {
+  onWorkerStack([&] {
+    try {
+      device::runWarpRoutine({routine, detail, inputs, outputs, context_, grid_.launch().context->memory(),
+                              context_.group * traits().groupSize / abi::kWarpSize});
+    } catch (const Error& error) {
+      faultAt(0, site, error.code(), error.what());
+    }
+  });
+}
+
 void BlockTask::trap(unsigned site, std::uint32_t lanes, abi::TrapCause cause) {
   struct Outcome {
     CUresult code;
@@ -201,6 +216,14 @@ abi::Calls BlockTask::commonCalls() {
   calls.routine = [](KernelContext* c, std::uint32_t site, std::uint32_t lane, std::uint32_t routine) {
     return from<BlockTask>(c).runRoutine(site, lane, static_cast<abi::Routine>(routine));
   };
+  calls.warpRoutine = [](KernelContext* c, std::uint32_t site, std::uint32_t /*live*/, std::uint32_t routine,
+                         std::uint32_t detail, std::uint32_t* words, std::uint32_t inputCount,
+                         std::uint32_t outputCount) {
+    auto* rows = reinterpret_cast<abi::WarpWord*>(words);
+    from<BlockTask>(c).runWarpRoutine(site, static_cast<abi::WarpRoutine>(routine), detail,
+                                      {rows, inputCount}, {rows + inputCount, outputCount});
+  };
+  calls.accessLanes = accessLanes;
   calls.translateHost = [](KernelContext* c, std::uint64_t address, std::uint32_t size) {
     if (address % size != 0) return c->unmapped;
     std::byte* host = from<BlockTask>(c).grid_.launch().context->memory().translate(address, size);

@@ -68,13 +68,16 @@ const Executable& KernelCode::choose(const Launch& launch) {
 Variant KernelCode::vectorVariant(const Launch& launch) const {
   const Dim3 block = launch.block;
   const auto isSpecialised = [](const Executable& other) { return other.variant.block.has_value(); };
-  const auto hasThisBlock = [&](const Executable& other) { return other.variant.block == block; };
+  const auto hasThisBlock = [&](const Executable& other) {
+    return other.variant.block == block && other.variant.dynamicSharedBytes == launch.dynamicSharedBytes;
+  };
   Variant variant{.engine = Engine::Vector,
                   .wholeRows = block.count() == block.x || block.x % abi::kWarpSize == 0,
                   .registeredHostMemory = launch.context->memory().hasRegisteredHostMemory()};
   if (std::ranges::any_of(executables_, hasThisBlock) ||
       std::ranges::count_if(executables_, isSpecialised) < kMostSpecialisedVariants) {
     variant.block = block;
+    variant.dynamicSharedBytes = launch.dynamicSharedBytes;
   }
   return variant;
 }

@@ -38,6 +38,11 @@ const abi::Calls& StrandTask::calls() {
       kWithLanes(c, live).warpOperation(site, static_cast<abi::WarpOp>(op),
                                         static_cast<abi::ReduceOp>(reduction));
     };
+    calls.warpRoutine = [](KernelContext* c, Word site, Word live, Word routine, Word detail, Word* words,
+                           Word inputCount, Word outputCount) {
+      kWithLanes(c, live).warpRoutine(site, static_cast<abi::WarpRoutine>(routine), detail, words, inputCount,
+                                      outputCount);
+    };
     calls.converge = [](KernelContext* c, Word site, Word lanes) {
       return from<StrandTask>(c).converge(site, lanes);
     };
