@@ -56,7 +56,7 @@ def fingerprint(unit: Unit) -> str:
         str(folder / ".clang-tidy") for folder in unit.source.parents if (folder / ".clang-tidy").exists()
     ]
     contents = b"".join(digest(file) for file in [str(unit.source), *inputs, *settings])
-    return hashlib.sha256(repr(unit).encode() + contents).hexdigest()
+    return hashlib.sha256(repr(unit).replace(str(ROOT), "").encode() + contents).hexdigest()
 
 
 def is_clean(unit: Unit) -> bool:

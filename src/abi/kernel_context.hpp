@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "abi/routines.hpp"
+#include "abi/warp_routines.hpp"
 #include "support/numbers.hpp"
 
 namespace nogpu::abi {
@@ -87,8 +88,8 @@ struct Calls {
   std::uint64_t (*time)(KernelContext*, std::uint32_t inCycles);
   // Takes KernelContext::routineArguments.
   std::uint64_t (*routine)(KernelContext*, std::uint32_t site, std::uint32_t lane, std::uint32_t routine);
-  // All the warp's live lanes meet, and the routine runs once. `words` holds [word][lane of the group]: the
-  // inputs, and then room for the outputs.
+  // The warp's lanes meet, and the routine runs once. `words` holds [word][lane of the group], so for a
+  // whole warp it is a WarpWords.
   void (*warpRoutine)(KernelContext*, std::uint32_t site, std::uint32_t live, std::uint32_t routine,
                       std::uint32_t detail, std::uint32_t* words, std::uint32_t inputCount,
                       std::uint32_t outputCount);

@@ -23,10 +23,6 @@ enum class DoubleOperation : std::uint8_t { Add, Multiply, FusedMultiplyAdd, Div
 // RoundedDouble takes the first four.
 enum class Rounding : std::uint8_t { NearestEven, Zero, Down, Up, NearestAway, Odd };
 
-// Work that a whole warp leaves to the device layer at once.
-enum class WarpRoutine : std::uint8_t {};
-using WarpWord = std::array<std::uint32_t, 32>;  // by lane
-
 using RoutineArguments = std::array<std::uint64_t, 5>;
 
 }  // namespace nogpu::abi

@@ -157,7 +157,8 @@ Value* ContextAccess::emitRoutine(ThreadCall call, Value* lane, ArrayRef<Value*>
 
 Value* ContextAccess::emitWarpRoutine(ThreadCall call, Value* live, Type* word, ArrayRef<Value*> inputs) {
   const unsigned outputCount = call.instruction()->getType()->getStructNumElements();
-  Value* words = scratch(0, (inputs.size() + outputCount) * word->getPrimitiveSizeInBits() / 8);
+  Value* words = scratch(0, abi::kWarpRoutineWords * word->getPrimitiveSizeInBits() / 8);
+  cast<AllocaInst>(words)->setAlignment(Align::Of<abi::WarpWords>());
   for (const auto& [i, input] : enumerate(inputs)) {
     builder_.CreateAlignedStore(input, builder_.CreateConstGEP1_64(word, words, i), kFieldAlignment);
   }
@@ -166,7 +167,7 @@ Value* ContextAccess::emitWarpRoutine(ThreadCall call, Value* live, Type* word, 
               builder_.getInt32(inputs.size()), builder_.getInt32(outputCount)});
   SmallVector<Value*> outputs;
   for (unsigned i = 0; i < outputCount; ++i) {
-    Value* place = builder_.CreateConstGEP1_64(word, words, inputs.size() + i);
+    Value* place = builder_.CreateConstGEP1_64(word, words, i);
     outputs.push_back(builder_.CreateAlignedLoad(word, place, kFieldAlignment));
   }
   return packStruct(builder_, outputs);
@@ -176,9 +177,11 @@ Value* ContextAccess::scratch(unsigned slot, std::size_t bytes) {
   constexpr Align kCacheLine = Align::Constant<64>();
   Type* type = ArrayType::get(builder_.getInt8Ty(), bytes);
   AllocaInst*& buffer = scratch_[slot];
-  if (buffer == nullptr) buffer = allocate(type);
+  if (buffer == nullptr) {
+    buffer = allocate(type);
+    buffer->setAlignment(kCacheLine);
+  }
   if (buffer->getAllocatedType()->getArrayNumElements() < bytes) buffer->setAllocatedType(type);
-  buffer->setAlignment(kCacheLine);
   return buffer;
 }
 

@@ -127,7 +127,7 @@ class ThreadOps {
   llvm::Value* routine(abi::Routine which, llvm::ArrayRef<llvm::Value*> arguments, unsigned site);
 
   // Waits for all the warp's lanes, and runs the routine once on their i32 words. `detail` is its own to
-  // interpret. Lanes that have exited supply zeros.
+  // interpret. A warp that lacks lanes faults.
   llvm::SmallVector<llvm::Value*, 8> warpRoutine(abi::WarpRoutine which, std::uint32_t detail,
                                                  llvm::ArrayRef<llvm::Value*> inputs, unsigned outputCount,
                                                  unsigned site);

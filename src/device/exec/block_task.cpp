@@ -175,16 +175,19 @@ std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine r
   return result;
 }
 
-void BlockTask::runWarpRoutine(unsigned site, abi::WarpRoutine routine, std::uint32_t detail,
-                               std::span<const abi::WarpWord> inputs, std::span<abi::WarpWord> outputs) {
-  onWorkerStack([&] {
-    try {
-      device::runWarpRoutine({routine, detail, inputs, outputs, context_, grid_.launch().context->memory(),
-                              context_.group * traits().groupSize / abi::kWarpSize});
-    } catch (const Error& error) {
-      faultAt(0, site, error.code(), error.what());
-    }
-  });
+void BlockTask::runWarpRoutine(unsigned site, std::uint32_t lanes, std::uint32_t routine,
+                               std::uint32_t detail, abi::WarpWords& words) {
+  if (lanes != ~0U) {
+    onWorkerStack([&] {
+      faultAt(0, site, CUDA_ERROR_ILLEGAL_INSTRUCTION,
+              fmt::format("a matrix instruction needs all 32 lanes, and this warp has only {:#010x}", lanes));
+    });
+  }
+  // So that a fault's lane counts from the start of the warp.
+  const std::uint32_t group = context_.group;
+  context_.group -= group % (abi::kWarpSize / traits().groupSize);
+  device::runWarpRoutine(static_cast<abi::WarpRoutine>(routine), detail, site, words, context_);
+  context_.group = group;
 }
 
 void BlockTask::trap(unsigned site, std::uint32_t lanes, abi::TrapCause cause) {
@@ -216,12 +219,9 @@ abi::Calls BlockTask::commonCalls() {
   calls.routine = [](KernelContext* c, std::uint32_t site, std::uint32_t lane, std::uint32_t routine) {
     return from<BlockTask>(c).runRoutine(site, lane, static_cast<abi::Routine>(routine));
   };
-  calls.warpRoutine = [](KernelContext* c, std::uint32_t site, std::uint32_t /*live*/, std::uint32_t routine,
-                         std::uint32_t detail, std::uint32_t* words, std::uint32_t inputCount,
-                         std::uint32_t outputCount) {
-    auto* rows = reinterpret_cast<abi::WarpWord*>(words);
-    from<BlockTask>(c).runWarpRoutine(site, static_cast<abi::WarpRoutine>(routine), detail,
-                                      {rows, inputCount}, {rows + inputCount, outputCount});
+  calls.warpRoutine = [](KernelContext* c, std::uint32_t site, std::uint32_t live, std::uint32_t routine,
+                         std::uint32_t detail, std::uint32_t* words, std::uint32_t, std::uint32_t) {
+    from<BlockTask>(c).runWarpRoutine(site, live, routine, detail, *reinterpret_cast<abi::WarpWords*>(words));
   };
   calls.accessLanes = accessLanes;
   calls.translateHost = [](KernelContext* c, std::uint64_t address, std::uint32_t size) {

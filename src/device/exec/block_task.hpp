@@ -1,7 +1,6 @@
 #pragma once
 
 #include <boost/context/detail/fcontext.hpp>
-#include <span>
 
 #include "device/exec/access_faults.hpp"
 #include "device/exec/grid.hpp"
@@ -48,8 +47,8 @@ class BlockTask : public Task {
     suspend();
   }
 
-  void runWarpRoutine(unsigned site, abi::WarpRoutine routine, std::uint32_t detail,
-                      std::span<const abi::WarpWord> inputs, std::span<abi::WarpWord> outputs);
+  void runWarpRoutine(unsigned site, std::uint32_t lanes, std::uint32_t routine, std::uint32_t detail,
+                      abi::WarpWords& words);
   void refillBudget();
   // "block (0,0,0), thread (1,0,0), at a.cu:3"
   std::string describeThread(unsigned thread, unsigned site) const;

@@ -95,36 +95,31 @@ void StrandTask::warpOperation(unsigned site, abi::WarpOp op, abi::ReduceOp redu
   warp_->meetingPlace.collect(strand().lanes, firstLane(), context().exchange);
 }
 
-void StrandTask::warpRoutine(unsigned site, abi::WarpRoutine routine, std::uint32_t detail,
-                             std::uint32_t* words, unsigned inputCount, unsigned outputCount) {
+void StrandTask::warpRoutine(unsigned site, std::uint32_t routine, std::uint32_t detail, std::uint32_t* words,
+                             unsigned inputCount, unsigned outputCount) {
   Warp& warp = *warp_;
   if (groupIsWarp_ && strand().lanes == warp.liveLanes) {
-    auto* rows = reinterpret_cast<abi::WarpWord*>(words);
-    return runWarpRoutine(site, routine, detail, {rows, inputCount}, {rows + inputCount, outputCount});
+    return runWarpRoutine(site, warp.liveLanes, routine, detail, *reinterpret_cast<abi::WarpWords*>(words));
   }
-  const auto word = [&](unsigned index, unsigned lane) -> std::uint32_t& {
+  if (warp.routineWords == nullptr)
+    onWorkerStack([&] { warp.routineWords = std::make_unique<abi::WarpWords>(); });
+  // Each lane has its own column, so it may fill it again while others still read theirs.
+  abi::WarpWords& all = *warp.routineWords;
+  const auto own = [&](unsigned index, unsigned lane) -> std::uint32_t& {
     return words[(index * traits().groupSize) + lane - firstLane()];
   };
-  const auto meet = [&] {
-    context().exchange.members.fill(~0U);
-    warpOperation(site, abi::WarpOp::Sync, abi::ReduceOp::Add);
-  };
-  if (!std::exchange(warp.routineIsDue, true) || warp.routineInputs.size() < inputCount) {
-    onWorkerStack([&] { warp.routineInputs.assign(inputCount, {}); });
+  for (const unsigned lane : SetBits(strand().lanes)) {
+    for (unsigned i = 0; i < inputCount; ++i) all[i][lane] = own(i, lane);
+  }
+  const std::uint32_t round = warp.routinesRun;
+  context().exchange.members.fill(~0U);
+  warpOperation(site, abi::WarpOp::Sync, abi::ReduceOp::Add);
+  if (warp.routinesRun == round) {
+    runWarpRoutine(site, warp.liveLanes, routine, detail, all);
+    ++warp.routinesRun;
   }
   for (const unsigned lane : SetBits(strand().lanes)) {
-    for (unsigned i = 0; i < inputCount; ++i) warp.routineInputs[i][lane] = word(i, lane);
-  }
-  meet();
-  if (std::exchange(warp.routineIsDue, false)) {
-    onWorkerStack(
-        [&] { warp.routineOutputs.resize(std::max<std::size_t>(outputCount, warp.routineOutputs.size())); });
-    runWarpRoutine(site, routine, detail, warp.routineInputs, {warp.routineOutputs.data(), outputCount});
-  }
-  // Or a lane could bring the next routine's inputs before another has learnt that this one has run.
-  meet();
-  for (const unsigned lane : SetBits(strand().lanes)) {
-    for (unsigned i = 0; i < outputCount; ++i) word(inputCount + i, lane) = warp.routineOutputs[i][lane];
+    for (unsigned i = 0; i < outputCount; ++i) own(i, lane) = all[i][lane];
   }
 }
 

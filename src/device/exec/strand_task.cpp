@@ -40,8 +40,7 @@ const abi::Calls& StrandTask::calls() {
     };
     calls.warpRoutine = [](KernelContext* c, Word site, Word live, Word routine, Word detail, Word* words,
                            Word inputCount, Word outputCount) {
-      kWithLanes(c, live).warpRoutine(site, static_cast<abi::WarpRoutine>(routine), detail, words, inputCount,
-                                      outputCount);
+      kWithLanes(c, live).warpRoutine(site, routine, detail, words, inputCount, outputCount);
     };
     calls.converge = [](KernelContext* c, Word site, Word lanes) {
       return from<StrandTask>(c).converge(site, lanes);

@@ -48,9 +48,8 @@ class StrandTask final : public BlockTask {
     std::array<std::uint32_t, abi::kBarrierCount> lanesAtBarrier{};
     std::array<Strand, abi::kWarpSize> strands;
     WarpMeeting meetingPlace;
-    std::vector<abi::WarpWord> routineInputs;
-    std::vector<abi::WarpWord> routineOutputs;
-    bool routineIsDue = false;
+    std::unique_ptr<abi::WarpWords> routineWords;
+    std::uint32_t routinesRun = 0;
     std::unique_ptr<SharedStack> sharedStack;
   };
 
@@ -89,7 +88,7 @@ class StrandTask final : public BlockTask {
   void checkWarpArrival(unsigned id);
   void checkRelease(unsigned id);
   void warpOperation(unsigned site, abi::WarpOp op, abi::ReduceOp reduction);
-  void warpRoutine(unsigned site, abi::WarpRoutine routine, std::uint32_t detail, std::uint32_t* words,
+  void warpRoutine(unsigned site, std::uint32_t routine, std::uint32_t detail, std::uint32_t* words,
                    unsigned inputCount, unsigned outputCount);
   void completeMeetings(std::uint32_t candidates);
   std::uint32_t converge(unsigned site, std::uint32_t lanes);

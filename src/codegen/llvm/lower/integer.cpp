@@ -88,21 +88,20 @@ void emitAbsoluteDifference(Emitter& e) {
   e.result(e.source(3) + select(a < b, b - a, a - b));
 }
 
-// The host would trap on a zero divisor and on the lowest integer over -1, so both divide by 1 instead.
+// The host would trap on a zero divisor and on the lowest integer over -1, so both divide by 1 instead. The
+// test looks at the divisor alone, so that it is the same for all the lanes that share one.
 void emitDivide(Emitter& e) {
   const Val a = e.source(1);
   const Val b = e.source(2);
   const Val byZero = b == 0;
-  Val divisor = select(byZero, 1, b);
-  if (a.isSigned() && (b == -1).constant() != 0) {
-    divisor = select((b == -1) & (a == (like(a, 1) << (a.width() - 1))), 1, divisor);
-  }
+  const Val negates = a.isSigned() ? b == -1 : e.integer(1, 0);
   using Opcode = llvm::Instruction::BinaryOps;
   const Opcode ifSigned = e.is("div") ? Opcode::SDiv : Opcode::SRem;
   const Opcode ifUnsigned = e.is("div") ? Opcode::UDiv : Opcode::URem;
+  const Val divisor = select(byZero | negates, 1, b);
   const Val value =
       a.with(e.builder().CreateBinOp(a.isSigned() ? ifSigned : ifUnsigned, a.ir(), divisor.ir()));
-  e.result(select(byZero, -1, value));
+  e.result(select(byZero, -1, e.is("div") ? value * select(negates, -1, like(a, 1)) : value));
 }
 
 void emitExtreme(Emitter& e) {

@@ -141,8 +141,10 @@ class GroupLoop {
     SmallVector<Instruction*> values;
     for (BasicBlock& block : kernel_) append_range(values, make_pointer_range(block));
     for (Instruction* value : values) {
-      const auto uses = to_vector(make_pointer_range(make_filter_range(
-          value->uses(), [&](const Use& use) { return !dominators.dominates(value, use); })));
+      SmallVector<Use*> uses;
+      for (Use& use : value->uses()) {
+        if (!dominators.dominates(value, use)) uses.push_back(&use);
+      }
       if (uses.empty() || hoist(value)) continue;
       AllocaInst* saved = allocatePerGroup(value->getType());
       builder_.SetInsertPoint(*value->getInsertionPointAfterDef());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <llvm/ADT/SmallVectorExtras.h>
+
 #include "codegen/llvm/context_access.hpp"
 #include "codegen/llvm/host_target.hpp"
 #include "codegen/llvm/vector/plan.hpp"

@@ -33,11 +33,8 @@ Value* VectorSync::barrier(ThreadCall call) {
 
 Value* VectorSync::warpRoutine(ThreadCall call) {
   flow_.separateIf(builder_.getTrue());
-  Type* type = lanes_.widen(builder_.getInt32Ty());
-  SmallVector<Value*> inputs = lanes_.vectors(call.operandsFrom(1));
-  for (Value*& input : inputs)
-    input = builder_.CreateSelect(lanes_.mask(), input, Constant::getNullValue(type));
-  return context_.emitWarpRoutine(call, running(), type, inputs);
+  return context_.emitWarpRoutine(call, running(), lanes_.widen(builder_.getInt32Ty()),
+                                  lanes_.vectors(call.operandsFrom(1)));
 }
 
 Value* VectorSync::converge(ThreadCall call) {
@@ -161,7 +158,7 @@ Value* VectorSync::permute(Value* values, Value* sources) {
   }
   sources = builder_.CreateAnd(builder_.CreateFreeze(sources), abi::kWarpSize - 1);
   if (lanes_.unit().hasWidePermute) return emitWidePermute(builder_, values, sources);
-  Value* buffer = context_.scratch(0, sizeof(abi::WarpWord));
+  Value* buffer = context_.scratch(0, abi::kWarpSize * sizeof(std::uint32_t));
   const Align alignment(sizeof(std::uint32_t));
   builder_.CreateAlignedStore(values, buffer, alignment);
   return builder_.CreateMaskedGather(values->getType(),
