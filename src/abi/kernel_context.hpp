@@ -15,7 +15,9 @@
 namespace nogpu::abi {
 
 inline constexpr unsigned kWarpSize = 32;
-inline constexpr unsigned kBarrierCount = 16;
+// After the program's own 16 barriers comes one for each group of four warps.
+inline constexpr unsigned kFirstGroupBarrier = 16;
+inline constexpr unsigned kBarrierCount = 24;
 // Vector code may read this far outside shared or local memory, for lanes that are switched off.
 inline constexpr std::uint32_t kBlockMemorySlackBytes = 4096;
 // Generic addresses set aside for each block's shared memory.

@@ -29,8 +29,8 @@ std::uint32_t StrandTask::barrier(unsigned site, abi::BarrierOp op, unsigned id,
   if (id >= abi::kBarrierCount || threads % abi::kWarpSize != 0) {
     onWorkerStack([&] {
       faultAt(std::countr_zero(strand().lanes) - firstLane(), site, CUDA_ERROR_ILLEGAL_INSTRUCTION,
-              fmt::format("barrier {} for {} threads: barriers are numbered 0 to 15, and count whole warps",
-                          id, threads));
+              fmt::format("a barrier for {} threads: barriers are numbered 0 to 15, and count whole warps",
+                          threads));
     });
   }
   Barrier& barrier = barriers_[id];

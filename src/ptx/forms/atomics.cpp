@@ -33,7 +33,7 @@ constexpr auto kForms = std::to_array<Form>({
   {"red",        "[$redsem] [$atomscope] [global] add|min|max noftz [$policy] v2|v4 f16x2|bf16x2", "[] *T", {90, 81}},
   {"membar",     "cta|gl|sys",                    ""},
   {"membar",     "proxy alias",                   "", {60, 75}},
-  {"fence",      "[sc|acq_rel|acquire@0/86|release@0/86] $scope", "", {70, 60}},
+  {"fence",      "[sc|acq_rel|acquire@90/86|release@90/86] $scope", "", {70, 60}},
   {"fence",      "proxy alias",                   "", {70, 75}},
   {"fence",      "proxy alias acquire|release sys", "", {90, 94}},
   {"fence",      "alias sync_restrict::read release sys", "", {90, 95}},
@@ -46,9 +46,14 @@ constexpr auto kForms = std::to_array<Form>({
 });
 // clang-format on
 
+std::string complete(Spelling& spelling, Dialect /*dialect*/) { return completeAccess(spelling); }
+
 }  // namespace
 
-const Family kAtomicsFamily{
-    .name = "atomics", .title = "Atomics and fences", .forms = kForms, .groups = kGroups};
+const Family kAtomicsFamily{.name = "atomics",
+                            .title = "Atomics and fences",
+                            .forms = kForms,
+                            .groups = kGroups,
+                            .complete = complete};
 
 }  // namespace nogpu::ptx

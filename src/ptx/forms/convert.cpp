@@ -6,7 +6,7 @@
 namespace nogpu::ptx {
 namespace {
 
-constexpr std::string_view kFixedPoint = "100a 103a 110a 120a 121a";
+constexpr std::string_view kFixedPoint = "100a 103a 107a 110a 120a 121a";
 
 // clang-format off
 constexpr auto kGroups = std::to_array<ModifierGroup>({
@@ -24,10 +24,10 @@ constexpr auto kForms = std::to_array<Form>({
   {"cvt",        "[sat] $anyint $anyint",         "=~T ~%U"},
   {"cvt",        "$iround [ftz] [sat] $anyint f32", "=~T ~U"},
   {"cvt",        "$iround [sat] $anyint f16|f64", "=~T ~U"},
-  {"cvt",        "$iround $int bf16",             "=~T U", {90, 78}},
+  {"cvt",        "$iround $anyint bf16",          "=~T U", {90, 78}},
   {"cvt",        "$round [ftz] [sat] f32 $anyint|f64", "=~T ~U"},
   {"cvt",        "$round [sat] f16|f64 $anyint",  "=~T ~U"},
-  {"cvt",        "$round bf16 $int|f64",          "=T ~U", {90, 78}},
+  {"cvt",        "$round bf16 $anyint|f64",       "=T ~U", {90, 78}},
   {"cvt",        "[$iround] [ftz] [sat] f32 f32", "=~T ~U"},
   {"cvt",        "[$iround] [sat] f64 f64",       "=~T ~U"},
   {"cvt",        "[$iround] [sat] f16 f16",       "=~T ~U"},
@@ -35,16 +35,16 @@ constexpr auto kForms = std::to_array<Form>({
   {"cvt",        "[ftz] [sat] f32 f16",           "=~T ~U"},
   {"cvt",        "[ftz] [sat] f64 f32",           "=~T ~U"},
   {"cvt",        "[sat] f64 f16",                 "=~T ~U"},
-  {"cvt",        "[ftz@90/78] f32 bf16",          "=T U", {80, 71}},
-  {"cvt",        "f64 bf16",                      "=T U", {90, 78}},
+  {"cvt",        "[$round] [ftz@90/78] f32 bf16", "=T U", {80, 71}},
+  {"cvt",        "[$round] f64 bf16",             "=T U", {90, 78}},
   {"cvt",        "[$round] f16 bf16",             "=T U", {90, 78}},
   {"cvt",        "[$round] bf16 f16",             "=T U", {90, 78}},
   {"cvt",        "$round [ftz] [sat] f16 f32",    "=~T ~U"},
   {"cvt",        "$round [sat] f16 f64",          "=~T ~U"},
   {"cvt",        "rn|rz [relu@80/70] [satfinite@0/81] [$pzo] f16|bf16@80/70 f32", "=T U"},
-  {"cvt",        "$round [ftz] bf16 f32",         "=T U", {90, 78}},
+  {"cvt",        "$round [ftz] [$pzo] bf16 f32",   "=T U", {80, 70}},
   {"cvt",        "rn|rz [relu] [satfinite@0/81] [$pzo] f16x2|bf16x2 f32", "=T U U", {80, 70}},
-  {"cvt",        "rs [relu] [satfinite] [$pzo] f16x2|bf16x2 f32", "=T U U b32", {100, 87, "100a 103a 107a"}},
+  {"cvt",        "rs [relu] [satfinite] f16x2|bf16x2 f32", "=T U U b32", {100, 87, "100a 103a 107a"}},
   {"cvt",        "rna [satfinite@0/81] tf32 f32", "=T U", {80, 70}},
   {"cvt",        "rn|rz [satfinite@100/86] [relu] [$pzo] tf32 f32", "=T U", {90, 78}},
 
@@ -82,6 +82,7 @@ constexpr auto kForms = std::to_array<Form>({
 std::string complete(Spelling& spelling, Dialect dialect) {
   const Type to = spelling.types[0];
   const Type from = spelling.types[1];
+  if (spelling.vectorLength * bitsOf(to) > 128) return "moves too many bytes at once";
   const auto isFp8 = [](Type type) { return type == Type::E4m3x2 || type == Type::E5m2x2; };
   if (dialect.target.sm == 89 && (isFp8(to) || isFp8(from))) spelling.needs.include({.isa = 81});
   if (!spelling.has("sat") || spelling.has("pack") || !isInteger(to) || !isInteger(from)) return "";

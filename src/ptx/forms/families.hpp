@@ -26,6 +26,9 @@ namespace nogpu::ptx {
 
 inline constexpr std::string_view kSince100f = "100f 110f 120f";
 
+// The rules that loads, stores and atomics share. See Family::complete.
+std::string completeAccess(Spelling& spelling);
+
 extern const Family kIntegerFamily;
 extern const Family kBitsFamily;
 extern const Family kFloatingFamily;

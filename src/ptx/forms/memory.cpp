@@ -26,7 +26,7 @@ constexpr auto kForms = std::to_array<Form>({
   {"ld",         "relaxed|acquire $scope [global|$shared] [$l1] [$l2] [$policy] [$fetch] [$vec] $data", "=~*T []", {70, 60}},
   {"ld",         "mmio relaxed|acquire@0/93 sys [global] $data", "=~T []", {70, 82}},
   {"ld",         "global nc [ca|cg|cs|$l1] [$l2] [$policy] [$fetch] [$vec] $data", "=~*T []", {32, 31}},
-  {"ld",         "[global] proxy::readonly $data", "=~T []", {90, 94}},
+  {"ld",         "[global] proxy::readonly $narrow|$data32|$data64", "=~T []", {90, 94}},
   {"ldu",        "[global] [v2|v4] $data",        "=~*T []", {0, 20}},
   {"st",         "[weak@70/60] [global|local|param|param::func@0/83|$shared] [wb|cg|cs|wt|$l1] [$l2] [$policy] [$vec] $data", "[] ~*T"},
   {"st",         "volatile [global|local@0/91|$shared] [$vec] $data", "[] ~*T"},
@@ -47,18 +47,25 @@ constexpr auto kForms = std::to_array<Form>({
   {"createpolicy", "fractional $evict [L2::evict_first|L2::evict_unchanged] b64", "=T ?f32", {80, 74}},
   {"createpolicy", "range [global] $evict [L2::evict_first|L2::evict_unchanged] b64", "=T [] u32 u32", {80, 74}},
   {"createpolicy", "cvt L2 b64",                  "=T T", {80, 74}},
-  {"alloca",     "[local] u32|u64",               "=T T ?#u32", {52, 73}},
+  {"alloca",     "u32|u64",                       "=T T ?#u32", {52, 73}},
   {"stacksave",  "u32|u64",                       "=T", {52, 73}},
   {"stackrestore", "u32|u64",                     "T", {52, 73}},
 });
 // clang-format on
 
 std::string complete(Spelling& spelling, Dialect /*dialect*/) {
+  if (spelling.opcode != "ld" && spelling.opcode != "ldu" && spelling.opcode != "st") return "";
   const unsigned bytes = spelling.vectorLength * bytesOf(spelling.types[0]);
   const bool inGlobal = spelling.space == StateSpace::Global || spelling.space == StateSpace::Generic;
-  if (bytes > (inGlobal && spelling.opcode != "ldu" ? 32 : 16)) return "moves too many bytes at once";
+  const bool mayBeLong = inGlobal && spelling.opcode != "ldu" && spelling.types[0] != Type::B128;
+  if (bytes > (mayBeLong ? 32 : 16)) return "moves too many bytes at once";
+  if (spelling.vectorLength == 8 && bytes != 32) return "can have .v8 only with a 32-bit type";
   if (bytes > 16) spelling.needs.include({100, 88});
-  return "";
+  for (const std::string_view word : spelling.modifiers) {
+    if (word.starts_with("L2::evict") && bytes != 32)
+      return "can have an L2 eviction priority only if it moves 32 bytes";
+  }
+  return completeAccess(spelling);
 }
 
 std::string check(const Instruction& instruction) {
@@ -71,6 +78,16 @@ std::string check(const Instruction& instruction) {
 }
 
 }  // namespace
+
+std::string completeAccess(Spelling& spelling) {
+  if (spelling.types[0] == Type::B128 && spelling.has("sys")) spelling.needs.include({.isa = 84});
+  if (spelling.space == StateSpace::Global || spelling.space == StateSpace::Generic) return "";
+  for (const std::string_view word : spelling.modifiers) {
+    if (word.starts_with("L1::") || word.starts_with("L2::"))
+      return "has a cache hint that applies only to global memory";
+  }
+  return "";
+}
 
 const Family kMemoryFamily{.name = "memory",
                            .title = "Loads, stores and addresses",

@@ -25,7 +25,7 @@ constexpr auto kRefusedForms = std::to_array<RefusedForm>({
   {"tcgen05",                  "", "fifth-generation tensor core instructions", {100, 86, "100f 110f"}},
   {"spcompress|spdecompress",  "", "sparse matrix compression", {107, 94, "107a"}},
   {"ldmatrix",                 "s4", "sign-extending matrix loads", {90, 94}},
-  {"cvt",                      "e4m3x4|e5m2x4|e3m2x4|e2m3x4|e2m1x4", "stochastic rounding to 8 bits or fewer", {100, 87, "100a 103a 107a"}},
+  {"cvt",                      "rs", "stochastic rounding to 8 bits or fewer", {100, 87, "100a 103a 107a"}},
   {"trace",                    "", "trace marks", {0, 95}},
 });
 // clang-format on

@@ -21,7 +21,8 @@ Val participants(Emitter& e, Val members) { return ballot(e, members, e.integer(
 
 void emitBlockBarrier(Emitter& e) {
   const std::size_t first = e.has("red") ? 1 : 0;
-  llvm::Value* id = e.source(first).ir();
+  llvm::Value* id =
+      select(e.source(first) < abi::kFirstGroupBarrier, e.source(first), abi::kBarrierCount).ir();
   llvm::Value* threads = (e.isPresent(first + 1) ? e.source(first + 1) : e.integer(32, 0)).ir();
   if (!e.has("red")) {
     e.ops().barrier(e.has("arrive") ? BarrierOp::Arrive : BarrierOp::Sync, id, threads, nullptr, e.site());

@@ -31,6 +31,7 @@ std::span<const Handler> atomicHandlers();
 std::span<const Handler> controlHandlers();
 std::span<const Handler> collectiveHandlers();
 std::span<const Handler> videoHandlers();
+std::span<const Handler> matrixHandlers();
 
 const Handler& handlerFor(const ptx::Spelling& spelling);
 

@@ -96,7 +96,8 @@ Val compute(Emitter& e, DoubleOperation operation, Sources x) {
   const Type element = elementOf(e.type());
   const bool fused = operation == DoubleOperation::FusedMultiplyAdd;
   Rounding rounding = roundingOf(e.spelling());
-  if (bitsOf(element) == 8 || (fused && isNarrow(element))) rounding = Rounding::Odd;
+  const bool roundsTwice = bitsOf(element) == 8 || (fused && isNarrow(element));
+  if (roundsTwice && rounding == Rounding::NearestEven) rounding = Rounding::Odd;
   if (rounding == Rounding::NearestEven) return computeToNearest(operation, x);
   if (operation == DoubleOperation::Add) return round(exactSum(x[0], x[1], rounding), rounding);
   // A product of two f16 is exact as a float.

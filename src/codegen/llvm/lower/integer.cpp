@@ -25,14 +25,16 @@ Val sumOf(const Emitter& e, Val a, Val b) {
   return intrinsic(subtract ? usub_sat : uadd_sat, {a, b});
 }
 
-// Applies the incoming carry of addc, subc and madc, and .cc.
+// Applies the incoming carry of addc, subc and madc, and .cc. As on a GPU, a borrow is the carry flag being
+// clear, which shows only where a chain mixes additions and subtractions.
 void finishSum(Emitter& e, Val a, Val b) {
   const bool subtract = e.spelling().opcode.starts_with("sub");
   const auto wrapped = [&](Val before, Val after) { return subtract ? after > before : after < before; };
   const bool takesCarry = e.spelling().opcode.ends_with('c');
+  const auto asFlag = [&](Val carry) { return subtract ? ~carry : carry; };
   const Val partial = sumOf(e, a, b).asUnsigned();
-  const Val total = takesCarry ? sumOf(e, partial, e.carry().resize(a.width())) : partial;
-  if (e.has("cc")) e.setCarry(wrapped(a, partial) | wrapped(partial, total));
+  const Val total = takesCarry ? sumOf(e, partial, asFlag(e.carry()).resize(a.width())) : partial;
+  if (e.has("cc")) e.setCarry(asFlag(wrapped(a, partial) | wrapped(partial, total)));
   e.result(total);
 }
 

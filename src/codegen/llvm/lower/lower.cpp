@@ -24,6 +24,7 @@ constexpr auto kFamilies = std::to_array<std::pair<std::string_view, std::span<c
     {"control", controlHandlers},
     {"collective", collectiveHandlers},
     {"video", videoHandlers},
+    {"matrix", matrixHandlers},
 });
 
 void appendWordTypes(const std::vector<Operand>& formals, const ptx::Function& function,

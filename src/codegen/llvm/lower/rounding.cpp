@@ -32,7 +32,9 @@ Val redirect(Val nearest, Val tooHigh, Val tooLow, Rounding rounding) {
   const Val truncated = bits - select(negative, tooLow, tooHigh).resize(bits.width());
   const Val inexact = tooHigh | tooLow;
   if (rounding == Rounding::Odd) return (truncated | inexact.resize(bits.width())).asFloat();
-  return (truncated + (inexact & roundsOutwards(rounding, negative)).resize(bits.width())).asFloat();
+  const Val rounded = truncated + (inexact & roundsOutwards(rounding, negative)).resize(bits.width());
+  // The engines mend only the NaNs that come straight from arithmetic.
+  return (bits.width() == 32 ? select(isNan(nearest), kSingleMagnitude, rounded) : rounded).asFloat();
 }
 
 Val shiftRightRounding(Val value, Val count, Rounding rounding, Val negative) {

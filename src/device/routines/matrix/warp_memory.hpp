@@ -27,7 +27,7 @@ class WarpMemory {
     if (inShared && aligned && address + bytes <= context.sharedBytes) [[likely]]
       return context.shared + address;
     // An allocation can only end within a row, so its last part is the one to blame.
-    record(space, direction, address + bytes - alignment, alignment);
+    record(space, direction, aligned ? address + bytes - alignment : address, alignment);
     if (inShared || !aligned) return context.unmapped;
     const std::uint64_t offset = address - context.unifiedBase;
     if (offset < abi::kUnifiedRangeBytes) [[likely]]
