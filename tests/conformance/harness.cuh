@@ -34,9 +34,15 @@ inline bool addCase(const char* name, void (*body)()) noexcept {
   return true;
 }
 
+// What a case that loops is working on, for the message if it fails.
+inline std::string& context() {
+  static std::string text;
+  return text;
+}
+
 // Skips the exit handlers, which could wait for a kernel that the failed case has left spinning.
 [[noreturn]] inline void failCase(const char* file, int line, const std::string& what) {
-  std::fprintf(stderr, "%s:%d: failed: %s\n", file, line, what.c_str());
+  std::fprintf(stderr, "%s:%d: failed: %s %s\n", file, line, what.c_str(), context().c_str());
   std::fflush(nullptr);
   _exit(EXIT_FAILURE);
 }
