@@ -1,212 +1,162 @@
-// The benchmark kernels as ordinary CUDA. kernels.cl holds the same algorithms for the OpenCL runtimes.
+// nvcc: -Xcompiler -fopenmp,-O3,-march=native -lOpenCL
+// Usage: kernels KERNELS.cl|alone [NAME...]
+// Times each kernel on nogpu, PoCL, Intel's OpenCL runtime and OpenMP, in turns, and prints a line of JSON for it.
 
-extern "C" {
+#include <chrono>
+#include <cstdio>
+#include <memory>
+#include <thread>
 
-__global__ void empty(float* /*x*/) {}
+#include "runners.cuh"
 
-__global__ void saxpy(const float* x, float* y, int n) {
-  int i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (i < n) y[i] = 2.5f * x[i] + y[i];
+namespace {
+
+using namespace bench;
+
+constexpr int kRounds = 10;
+constexpr int kRunsPerTurn = 3;
+// Lets the last runtime's threads stop spinning.
+constexpr std::chrono::milliseconds kPause(15);
+
+struct Contender {
+  std::string name;
+  std::function<void()> run;
+  double best = 1e300;
+};
+
+double milliseconds(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-__global__ void stencil(const float* a, float* o, int n) {
-  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-  if (x > 0 && x < n - 1 && y > 0 && y < n - 1) {
-    int i = y * n + x;
-    o[i] = 0.2f * (a[i] + a[i - 1] + a[i + 1] + a[i - n] + a[i + n]);
-  }
-}
-
-__global__ void sgemm(const float* a, const float* b, float* o, int n) {
-  __shared__ float as[16][16], bs[16][16];
-  int tx = threadIdx.x, ty = threadIdx.y, r = blockIdx.y * 16 + ty, c = blockIdx.x * 16 + tx;
-  float acc = 0;
-  for (int t = 0; t < n; t += 16) {
-    as[ty][tx] = a[r * n + t + tx];
-    bs[ty][tx] = b[(t + ty) * n + c];
-    __syncthreads();
-#pragma unroll
-    for (int k = 0; k < 16; k++) acc += as[ty][k] * bs[k][tx];
-    __syncthreads();
-  }
-  o[r * n + c] = acc;
-}
-
-__global__ void reduce(const float* a, float* o, int n) {
-  __shared__ float s[256];
-  int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
-  s[t] = i < n ? a[i] : 0;
-  __syncthreads();
-  for (int d = blockDim.x / 2; d > 0; d >>= 1) {
-    if (t < d) s[t] += s[t + d];
-    __syncthreads();
-  }
-  if (t == 0) o[blockIdx.x] = s[0];
-}
-
-__global__ void transpose(const float* a, float* o, int n) {
-  __shared__ float s[16][17];
-  int tx = threadIdx.x, ty = threadIdx.y, bx = blockIdx.x * 16, by = blockIdx.y * 16;
-  s[ty][tx] = a[(by + ty) * n + bx + tx];
-  __syncthreads();
-  o[(bx + ty) * n + by + tx] = s[tx][ty];
-}
-
-__global__ void nbody(const float4* p, float4* o, int n) {
-  __shared__ float4 s[256];
-  int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
-  float4 m = p[i];
-  float ax = 0, ay = 0, az = 0;
-  for (int b = 0; b < n; b += 256) {
-    s[t] = p[b + t];
-    __syncthreads();
-    for (int j = 0; j < 256; j++) {
-      float4 q = s[j];
-      float dx = q.x - m.x, dy = q.y - m.y, dz = q.z - m.z;
-      float r = rsqrtf(dx * dx + dy * dy + dz * dz + 0.01f);
-      float f = q.w * r * r * r;
-      ax += dx * f;
-      ay += dy * f;
-      az += dz * f;
+void race(const std::string& name, std::vector<Contender> contenders, const std::string& more = "") {
+  for (int round = 0; round < kRounds; ++round) {
+    for (Contender& contender : contenders) {
+      std::this_thread::sleep_for(kPause);
+      for (int run = 0; run < kRunsPerTurn; ++run) contender.best = std::min(contender.best, milliseconds(contender.run));
     }
-    __syncthreads();
   }
-  o[i] = make_float4(ax, ay, az, 0);
+  std::printf("{\"name\": \"%s\"%s", name.c_str(), more.c_str());
+  for (const Contender& contender : contenders) std::printf(", \"%s_ms\": %.5f", contender.name.c_str(), contender.best);
+  std::printf("}\n");
+  std::fflush(stdout);
 }
 
-__global__ void mandel(int* o, int n) {
-  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-  float cr = -2.f + x * (3.f / 1024), ci = -1.5f + y * (3.f / 1024), a = 0, b = 0;
-  int it = 0;
-  while (it < 256 && a * a + b * b < 4.f) {
-    float t = a * a - b * b + cr;
-    b = 2.f * a * b + ci;
-    a = t;
-    it++;
+void checkOutput(const Case& job, const std::string& who, Buffer got, Buffer expected) {
+  double meanSize = 0;
+  for (std::size_t i = 0; job.givesFloats && i < expected.size(); ++i) meanSize += std::abs(floats(expected)[i]) / expected.size();
+  std::size_t wrong = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const double tolerance = 1e-4 * (std::abs(floats(expected)[i]) + meanSize);
+    const bool right = job.givesFloats ? std::abs(floats(got)[i] - floats(expected)[i]) <= tolerance : got[i] == expected[i];
+    wrong += right ? 0 : 1;
   }
-  o[y * n + x] = it;
+  if (wrong > job.wrongShareAllowed * expected.size()) throw std::runtime_error(who + " got " + std::to_string(wrong) + " values of " + job.name + " wrong");
 }
 
-__global__ void spmv(const int* rp, const int* ci, const float* v, const float* x, float* y, int n) {
-  int r = blockIdx.x * blockDim.x + threadIdx.x;
-  if (r < n) {
-    float s = 0;
-    for (int j = rp[r]; j < rp[r + 1]; j++) s += v[j] * x[ci[j]];
-    y[r] = s;
+class Suite {
+ public:
+  explicit Suite(const char* openClSource) {
+    if (std::strcmp(openClSource, "alone") == 0) return;
+    peers_.emplace_back("pocl", OpenClDevice("Portable Computing Language", openClSource));
+    peers_.emplace_back("intel", OpenClDevice("Intel", openClSource));
   }
-}
 
-__global__ void hist(const int* a, int* o, int n) {
-  __shared__ int h[256];
-  int t = threadIdx.x;
-  h[t] = 0;
-  __syncthreads();
-  for (int i = blockIdx.x * blockDim.x + t; i < n; i += gridDim.x * blockDim.x) atomicAdd(&h[a[i] & 255], 1);
-  __syncthreads();
-  atomicAdd(&o[t], h[t]);
-}
-
-// A warp for each row.
-__global__ void softmax(const float* a, float* o, int n) {
-  int lane = threadIdx.x & 31, row = (blockIdx.x * blockDim.x + threadIdx.x) >> 5;
-  const float* in = a + row * n;
-  float most = -1e30f, sum = 0;
-  for (int j = lane; j < n; j += 32) most = fmaxf(most, in[j]);
-  for (int d = 16; d > 0; d >>= 1) most = fmaxf(most, __shfl_xor_sync(~0U, most, d));
-  for (int j = lane; j < n; j += 32) sum += expf(in[j] - most);
-  for (int d = 16; d > 0; d >>= 1) sum += __shfl_xor_sync(~0U, sum, d);
-  for (int j = lane; j < n; j += 32) o[row * n + j] = expf(in[j] - most) / sum;
-}
-
-// A block for each row.
-__global__ void layernorm(const float* a, const float* gain, const float* bias, float* o, int n) {
-  __shared__ float sums[256], squares[256];
-  int t = threadIdx.x, start = blockIdx.x * n;
-  float sum = 0, square = 0;
-  for (int j = t; j < n; j += 256) {
-    float v = a[start + j];
-    sum += v;
-    square += v * v;
-  }
-  sums[t] = sum;
-  squares[t] = square;
-  __syncthreads();
-  for (int d = 128; d > 0; d >>= 1) {
-    if (t < d) {
-      sums[t] += sums[t + d];
-      squares[t] += squares[t + d];
+  void timeKernel(const Case& job) {
+    LoopRunner loop(job);
+    loop.launch();
+    const auto runners = runnersFor(job);
+    std::vector<Contender> contenders = contendersOf(runners, 1);
+    std::string firstRuns;
+    for (std::size_t i = 0; i < runners.size(); ++i) {
+      firstRuns += ", \"" + contenders[i].name + "_first_ms\": " + std::to_string(milliseconds(contenders[i].run));
+      checkOutput(job, contenders[i].name, runners[i].second->output(), loop.output());
     }
-    __syncthreads();
+    if (!peers_.empty()) contenders.push_back({"openmp", [&] { loop.launch(); }});
+    race(job.name, contenders, firstRuns);
   }
-  float mean = sums[0] / n, scale = rsqrtf(squares[0] / n - mean * mean + 1e-5f);
-  for (int j = t; j < n; j += 256) o[start + j] = (a[start + j] - mean) * scale * gain[j] + bias[j];
-}
 
-// Each thread holds 4 x 4 results of a 64 x 64 tile.
-__global__ void tiledgemm(const float* a, const float* b, float* o, int n) {
-  __shared__ float as[64][16], bs[16][64];
-  int tx = threadIdx.x, ty = threadIdx.y, r = blockIdx.y * 64, c = blockIdx.x * 64;
-  float acc[4][4] = {};
-  for (int t = 0; t < n; t += 16) {
-    for (int i = 0; i < 4; i++) {
-      as[ty + 16 * i][tx] = a[(r + ty + 16 * i) * n + t + tx];
-      bs[ty][tx + 16 * i] = b[(t + ty) * n + c + tx + 16 * i];
+  // This also starts each runtime's compiler, so that the first kernel does not pay for that.
+  void timeLaunches() {
+    constexpr int kBatch = 1000;
+    const Case job{"empty", address(empty), 1, 1, {Buffer(1)}, 0, false, nullptr};
+    const auto runners = runnersFor(job);
+    race("1000 launches, batched", contendersOf(runners, kBatch));
+    std::vector<Contender> waited = contendersOf(runners, 1);
+    for (Contender& contender : waited) {
+      contender.run = [once = contender.run] {
+        for (int i = 0; i < kBatch; ++i) once();
+      };
     }
-    __syncthreads();
-    for (int k = 0; k < 16; k++) {
-      for (int i = 0; i < 4; i++) {
-        for (int j = 0; j < 4; j++) acc[i][j] += as[ty + 16 * i][k] * bs[k][tx + 16 * j];
+    race("1000 launches, each waited for", waited);
+  }
+
+  // Far larger than any cache.
+  static void timeBandwidth() {
+    Case job = saxpyCase(1 << 26);
+    const std::size_t bytes = job.buffers[0].size() * 4;
+    CudaRunner cuda(job);
+    const auto check = [&] { checkOutput(job, "nogpu", cuda.output(), job.buffers[1]); };
+    const auto saxpy = [&] {
+      cuda.launch();
+      cuda.wait();
+    };
+    race("bandwidth, saxpy", {{"nogpu", saxpy}, {"openmp", [&] { job.loop(job.buffers, job.n); }}});
+    check();
+    const auto copy = [&] {
+      require(cudaMemcpy(cuda.pointer(1), cuda.pointer(0), bytes, cudaMemcpyDeviceToDevice), "cudaMemcpy");
+      cuda.wait();
+    };
+    const auto hostCopy = [&] {
+      const std::size_t parts = std::thread::hardware_concurrency();
+      const std::size_t words = job.buffers[0].size();
+#pragma omp parallel for
+      for (std::size_t part = 0; part < parts; ++part) {
+        const std::size_t start = words * part / parts;
+        std::memcpy(&job.buffers[1][start], &job.buffers[0][start], ((words * (part + 1) / parts) - start) * 4);
       }
-    }
-    __syncthreads();
+    };
+    race("bandwidth, copy", {{"nogpu", copy}, {"openmp", hostCopy}});
+    check();
   }
-  for (int i = 0; i < 4; i++) {
-    for (int j = 0; j < 4; j++) o[(r + ty + 16 * i) * n + c + tx + 16 * j] = acc[i][j];
-  }
-}
 
-// Each block sorts its 256 keys.
-__global__ void bitonic(const int* a, int* o) {
-  __shared__ int s[256];
-  int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;
-  s[t] = a[i];
-  __syncthreads();
-  for (int k = 2; k <= 256; k <<= 1) {
-    for (int j = k >> 1; j > 0; j >>= 1) {
-      int other = t ^ j;
-      if (other > t) {
-        int x = s[t], y = s[other];
-        if ((x > y) == ((t & k) == 0)) {
-          s[t] = y;
-          s[other] = x;
-        }
-      }
-      __syncthreads();
-    }
-  }
-  o[i] = s[t];
-}
+ private:
+  using Runners = std::vector<std::pair<std::string, std::unique_ptr<Runner>>>;
 
-// 5 x 5 weights, with zeros beyond the edges.
-__global__ void convolve(const float* a, const float* weights, float* o, int n) {
-  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-  float sum = 0;
-  for (int dy = -2; dy <= 2; dy++) {
-    for (int dx = -2; dx <= 2; dx++) {
-      int u = x + dx, v = y + dy;
-      if (u >= 0 && u < n && v >= 0 && v < n) sum += a[v * n + u] * weights[(dy + 2) * 5 + dx + 2];
-    }
+  Runners runnersFor(const Case& job) const {
+    Runners runners;
+    runners.emplace_back("nogpu", std::make_unique<CudaRunner>(job));
+    for (const auto& [name, device] : peers_) runners.emplace_back(name, std::make_unique<OpenClRunner>(device, job));
+    return runners;
   }
-  o[y * n + x] = sum;
-}
 
-// Marks the unvisited neighbours of the vertices at depth 1.
-__global__ void bfs(const int* rp, const int* ci, const int* depth, int* next, int n) {
-  int v = blockIdx.x * blockDim.x + threadIdx.x;
-  if (v < n && depth[v] == 1) {
-    for (int j = rp[v]; j < rp[v + 1]; j++) {
-      if (depth[ci[j]] < 0) next[ci[j]] = 1;
+  static std::vector<Contender> contendersOf(const Runners& runners, int launches) {
+    std::vector<Contender> contenders;
+    for (const auto& [name, runner] : runners) {
+      contenders.push_back({name, [launches, own = runner.get()] {
+                              for (int i = 0; i < launches; ++i) own->launch();
+                              own->wait();
+                            }});
     }
+    return contenders;
   }
-}
+
+  std::vector<std::pair<std::string, OpenClDevice>> peers_;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  if (argc < 2) throw std::runtime_error("usage: kernels KERNELS.cl|alone [NAME...]");
+  const auto wanted = [&](const std::string& name) { return argc == 2 || std::find(argv + 2, argv + argc, name) != argv + argc; };
+  Suite suite(argv[1]);
+  if (wanted("launches")) suite.timeLaunches();
+  for (const Case& job : allCases()) {
+    if (wanted(job.name)) suite.timeKernel(job);
+  }
+  if (wanted("bandwidth")) Suite::timeBandwidth();
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }
