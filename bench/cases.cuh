@@ -1,4 +1,5 @@
-// Each benchmark kernel's data and launch, and the same job as a plain OpenMP loop, whose result checks the others.
+// Each benchmark kernel's data and launch, and the same job as a plain OpenMP loop, whose result checks the
+// others.
 #pragma once
 
 #include <algorithm>
@@ -44,7 +45,8 @@ inline Buffer randomInts(std::size_t count, unsigned bound) {
 
 inline Buffer randomFloats(std::size_t count) {
   Buffer buffer(count);
-  for (auto& word : buffer) word = __builtin_bit_cast(std::uint32_t, std::uniform_real_distribution<float>()(generator()));
+  for (auto& word : buffer)
+    word = __builtin_bit_cast(std::uint32_t, std::uniform_real_distribution<float>()(generator()));
   return buffer;
 }
 
@@ -71,7 +73,8 @@ inline void stencil(Buffers& b, int n) {
   float* o = floats(b[1]);
 #pragma omp parallel for
   for (int y = 1; y < n - 1; y++) {
-    for (int i = y * n + 1; i < (y + 1) * n - 1; i++) o[i] = 0.2f * (a[i] + a[i - 1] + a[i + 1] + a[i - n] + a[i + n]);
+    for (int i = y * n + 1; i < (y + 1) * n - 1; i++)
+      o[i] = 0.2f * (a[i] + a[i - 1] + a[i + 1] + a[i - n] + a[i + n]);
   }
 }
 
@@ -228,32 +231,115 @@ const void* address(Kernel kernel) {
   return reinterpret_cast<const void*>(kernel);
 }
 
-inline Case saxpyCase(int n) { return {"saxpy", address(saxpy), n / 256, 256, {randomFloats(n), randomFloats(n)}, n, true, loops::saxpy}; }
+inline Case saxpyCase(int n) {
+  return {"saxpy", address(saxpy), n / 256, 256, {randomFloats(n), randomFloats(n)}, n, true, loops::saxpy};
+}
 
 inline std::vector<Case> allCases() {
-  constexpr int kLength = 1 << 22, kSide = 2000, kArea = kSide * kSide, kRows = 1 << 17, kVertices = 1 << 19, kColumns = 1024;
+  constexpr int kLength = 1 << 22, kSide = 2000, kArea = kSide * kSide, kRows = 1 << 17, kVertices = 1 << 19,
+                kColumns = 1024;
   const dim3 tile(16, 16), tiles(kSide / 16, kSide / 16);
   const Buffer matrixRows = rowStarts(kRows), graphRows = rowStarts(kVertices);
   Buffer depths = randomInts(kVertices, 4);
   for (auto& depth : depths) depth -= 2;  // a quarter is the frontier, and half is unvisited
-  const auto square = [](int n) { return std::vector{randomFloats(n * n), randomFloats(n * n), Buffer(n * n)}; };
+  const auto square = [](int n) {
+    return std::vector{randomFloats(n * n), randomFloats(n * n), Buffer(n * n)};
+  };
   return {
       saxpyCase(kLength),
-      {"stencil", address(stencil), tiles, tile, {randomFloats(kArea), Buffer(kArea)}, kSide, true, loops::stencil},
+      {"stencil",
+       address(stencil),
+       tiles,
+       tile,
+       {randomFloats(kArea), Buffer(kArea)},
+       kSide,
+       true,
+       loops::stencil},
       {"sgemm", address(sgemm), {32, 32}, tile, square(512), 512, true, loops::gemm},
-      {"reduce", address(reduce), kLength / 256, 256, {randomFloats(kLength), Buffer(kLength / 256)}, kLength, true, loops::reduce},
-      {"transpose", address(transpose), tiles, tile, {randomFloats(kArea), Buffer(kArea)}, kSide, true, loops::transpose},
-      {"nbody", address(nbody), 16, 256, {randomFloats(4 * 4096), Buffer(4 * 4096)}, 4096, true, loops::nbody},
+      {"reduce",
+       address(reduce),
+       kLength / 256,
+       256,
+       {randomFloats(kLength), Buffer(kLength / 256)},
+       kLength,
+       true,
+       loops::reduce},
+      {"transpose",
+       address(transpose),
+       tiles,
+       tile,
+       {randomFloats(kArea), Buffer(kArea)},
+       kSide,
+       true,
+       loops::transpose},
+      {"nbody",
+       address(nbody),
+       16,
+       256,
+       {randomFloats(4 * 4096), Buffer(4 * 4096)},
+       4096,
+       true,
+       loops::nbody},
       // Compilers fuse different products, which changes the count of some points at the set's edge.
       {"mandel", address(mandel), {64, 64}, tile, {Buffer(1024 * 1024)}, 1024, false, loops::mandel, 0.005},
-      {"spmv", address(spmv), kRows / 256, 256, {matrixRows, randomInts(matrixRows.back(), kRows), randomFloats(matrixRows.back()), randomFloats(kRows), Buffer(kRows)}, kRows, true, loops::spmv},
-      {"hist", address(hist), 1000, 256, {randomInts(kLength, 1 << 30), Buffer(256)}, kLength, false, loops::hist},
-      {"softmax", address(softmax), kLength / kColumns / 8, 256, {randomFloats(kLength), Buffer(kLength)}, kColumns, true, loops::softmax},
-      {"layernorm", address(layernorm), kLength / kColumns, 256, {randomFloats(kLength), randomFloats(kColumns), randomFloats(kColumns), Buffer(kLength)}, kColumns, true, loops::layernorm},
+      {"spmv",
+       address(spmv),
+       kRows / 256,
+       256,
+       {matrixRows, randomInts(matrixRows.back(), kRows), randomFloats(matrixRows.back()),
+        randomFloats(kRows), Buffer(kRows)},
+       kRows,
+       true,
+       loops::spmv},
+      {"hist",
+       address(hist),
+       1000,
+       256,
+       {randomInts(kLength, 1 << 30), Buffer(256)},
+       kLength,
+       false,
+       loops::hist},
+      {"softmax",
+       address(softmax),
+       kLength / kColumns / 8,
+       256,
+       {randomFloats(kLength), Buffer(kLength)},
+       kColumns,
+       true,
+       loops::softmax},
+      {"layernorm",
+       address(layernorm),
+       kLength / kColumns,
+       256,
+       {randomFloats(kLength), randomFloats(kColumns), randomFloats(kColumns), Buffer(kLength)},
+       kColumns,
+       true,
+       loops::layernorm},
       {"tiledgemm", address(tiledgemm), {16, 16}, tile, square(1024), 1024, true, loops::gemm},
-      {"bitonic", address(bitonic), 4096, 256, {randomInts(1 << 20, 1 << 30), Buffer(1 << 20)}, 0, false, loops::bitonic},
-      {"convolve", address(convolve), tiles, tile, {randomFloats(kArea), randomFloats(25), Buffer(kArea)}, kSide, true, loops::convolve},
-      {"bfs", address(bfs), kVertices / 256, 256, {graphRows, randomInts(graphRows.back(), kVertices), depths, Buffer(kVertices)}, kVertices, false, loops::bfs},
+      {"bitonic",
+       address(bitonic),
+       4096,
+       256,
+       {randomInts(1 << 20, 1 << 30), Buffer(1 << 20)},
+       0,
+       false,
+       loops::bitonic},
+      {"convolve",
+       address(convolve),
+       tiles,
+       tile,
+       {randomFloats(kArea), randomFloats(25), Buffer(kArea)},
+       kSide,
+       true,
+       loops::convolve},
+      {"bfs",
+       address(bfs),
+       kVertices / 256,
+       256,
+       {graphRows, randomInts(graphRows.back(), kVertices), depths, Buffer(kVertices)},
+       kVertices,
+       false,
+       loops::bfs},
   };
 }
 

@@ -1,6 +1,7 @@
 // nvcc: -Xcompiler -fopenmp,-O3,-march=native -lOpenCL
 // Usage: kernels KERNELS.cl|alone [NAME...]
-// Times each kernel on nogpu, PoCL, Intel's OpenCL runtime and OpenMP, in turns, and prints a line of JSON for it.
+// Times each kernel on nogpu, PoCL, Intel's OpenCL runtime and OpenMP, in turns, and prints a line of JSON
+// for it.
 
 #include <chrono>
 #include <cstdio>
@@ -34,25 +35,30 @@ void race(const std::string& name, std::vector<Contender> contenders, const std:
   for (int round = 0; round < kRounds; ++round) {
     for (Contender& contender : contenders) {
       std::this_thread::sleep_for(kPause);
-      for (int run = 0; run < kRunsPerTurn; ++run) contender.best = std::min(contender.best, milliseconds(contender.run));
+      for (int run = 0; run < kRunsPerTurn; ++run)
+        contender.best = std::min(contender.best, milliseconds(contender.run));
     }
   }
   std::printf("{\"name\": \"%s\"%s", name.c_str(), more.c_str());
-  for (const Contender& contender : contenders) std::printf(", \"%s_ms\": %.5f", contender.name.c_str(), contender.best);
+  for (const Contender& contender : contenders)
+    std::printf(", \"%s_ms\": %.5f", contender.name.c_str(), contender.best);
   std::printf("}\n");
   std::fflush(stdout);
 }
 
 void checkOutput(const Case& job, const std::string& who, Buffer got, Buffer expected) {
   double meanSize = 0;
-  for (std::size_t i = 0; job.givesFloats && i < expected.size(); ++i) meanSize += std::abs(floats(expected)[i]) / expected.size();
+  for (std::size_t i = 0; job.givesFloats && i < expected.size(); ++i)
+    meanSize += std::abs(floats(expected)[i]) / expected.size();
   std::size_t wrong = 0;
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const double tolerance = 1e-4 * (std::abs(floats(expected)[i]) + meanSize);
-    const bool right = job.givesFloats ? std::abs(floats(got)[i] - floats(expected)[i]) <= tolerance : got[i] == expected[i];
+    const bool right =
+        job.givesFloats ? std::abs(floats(got)[i] - floats(expected)[i]) <= tolerance : got[i] == expected[i];
     wrong += right ? 0 : 1;
   }
-  if (wrong > job.wrongShareAllowed * expected.size()) throw std::runtime_error(who + " got " + std::to_string(wrong) + " values of " + job.name + " wrong");
+  if (wrong > job.wrongShareAllowed * expected.size())
+    throw std::runtime_error(who + " got " + std::to_string(wrong) + " values of " + job.name + " wrong");
 }
 
 class Suite {
@@ -70,7 +76,8 @@ class Suite {
     std::vector<Contender> contenders = contendersOf(runners, 1);
     std::string firstRuns;
     for (std::size_t i = 0; i < runners.size(); ++i) {
-      firstRuns += ", \"" + contenders[i].name + "_first_ms\": " + std::to_string(milliseconds(contenders[i].run));
+      firstRuns +=
+          ", \"" + contenders[i].name + "_first_ms\": " + std::to_string(milliseconds(contenders[i].run));
       checkOutput(job, contenders[i].name, runners[i].second->output(), loop.output());
     }
     if (!peers_.empty()) contenders.push_back({"openmp", [&] { loop.launch(); }});
@@ -114,7 +121,8 @@ class Suite {
 #pragma omp parallel for
       for (std::size_t part = 0; part < parts; ++part) {
         const std::size_t start = words * part / parts;
-        std::memcpy(&job.buffers[1][start], &job.buffers[0][start], ((words * (part + 1) / parts) - start) * 4);
+        std::memcpy(&job.buffers[1][start], &job.buffers[0][start],
+                    ((words * (part + 1) / parts) - start) * 4);
       }
     };
     race("bandwidth, copy", {{"nogpu", copy}, {"openmp", hostCopy}});
@@ -127,7 +135,8 @@ class Suite {
   Runners runnersFor(const Case& job) const {
     Runners runners;
     runners.emplace_back("nogpu", std::make_unique<CudaRunner>(job));
-    for (const auto& [name, device] : peers_) runners.emplace_back(name, std::make_unique<OpenClRunner>(device, job));
+    for (const auto& [name, device] : peers_)
+      runners.emplace_back(name, std::make_unique<OpenClRunner>(device, job));
     return runners;
   }
 
@@ -149,7 +158,9 @@ class Suite {
 
 int main(int argc, char** argv) try {
   if (argc < 2) throw std::runtime_error("usage: kernels KERNELS.cl|alone [NAME...]");
-  const auto wanted = [&](const std::string& name) { return argc == 2 || std::find(argv + 2, argv + argc, name) != argv + argc; };
+  const auto wanted = [&](const std::string& name) {
+    return argc == 2 || std::find(argv + 2, argv + argc, name) != argv + argc;
+  };
   Suite suite(argv[1]);
   if (wanted("launches")) suite.timeLaunches();
   for (const Case& job : allCases()) {

@@ -40,7 +40,8 @@ class CudaRunner final : public Runner {
   explicit CudaRunner(const Case& job) : job_(job), n_(job.n), pointers_(job.buffers.size()) {
     for (std::size_t i = 0; i < pointers_.size(); ++i) {
       require(cudaMalloc(&pointers_[i], job.buffers[i].size() * 4), "cudaMalloc");
-      require(cudaMemcpy(pointers_[i], job.buffers[i].data(), job.buffers[i].size() * 4, cudaMemcpyDefault), "cudaMemcpy");
+      require(cudaMemcpy(pointers_[i], job.buffers[i].data(), job.buffers[i].size() * 4, cudaMemcpyDefault),
+              "cudaMemcpy");
       arguments_.push_back(&pointers_[i]);
     }
     arguments_.push_back(&n_);
@@ -48,7 +49,9 @@ class CudaRunner final : public Runner {
   ~CudaRunner() override {
     for (void* pointer : pointers_) cudaFree(pointer);
   }
-  void launch() override { require(cudaLaunchKernel(job_.kernel, job_.grid, job_.block, arguments_.data()), job_.name); }
+  void launch() override {
+    require(cudaLaunchKernel(job_.kernel, job_.grid, job_.block, arguments_.data()), job_.name);
+  }
   void wait() override { require(cudaDeviceSynchronize(), job_.name); }
   Buffer output() override {
     Buffer result(job_.buffers.back().size());
@@ -73,7 +76,8 @@ struct OpenClDevice {
     for (cl_uint i = 0; i < count && device == nullptr; ++i) {
       char name[256] = {};
       clGetPlatformInfo(platforms[i], CL_PLATFORM_NAME, sizeof name, name, nullptr);
-      if (std::strstr(name, vendor.c_str()) != nullptr) clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_CPU, 1, &device, nullptr);
+      if (std::strstr(name, vendor.c_str()) != nullptr)
+        clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_CPU, 1, &device, nullptr);
     }
     if (device == nullptr) throw std::runtime_error("no OpenCL platform is named " + vendor);
     context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
@@ -91,7 +95,8 @@ class OpenClRunner final : public Runner {
  public:
   OpenClRunner(const OpenClDevice& device, const Case& job) : device_(device), job_(job) {
     for (const Buffer& buffer : job.buffers) {
-      buffers_.push_back(clCreateBuffer(device.context, CL_MEM_COPY_HOST_PTR, buffer.size() * 4, const_cast<std::uint32_t*>(buffer.data()), nullptr));
+      buffers_.push_back(clCreateBuffer(device.context, CL_MEM_COPY_HOST_PTR, buffer.size() * 4,
+                                        const_cast<std::uint32_t*>(buffer.data()), nullptr));
     }
   }
   ~OpenClRunner() override {
@@ -101,12 +106,16 @@ class OpenClRunner final : public Runner {
     if (kernel_ == nullptr) compile();
     const std::size_t local[] = {job_.block.x, job_.block.y};
     const std::size_t global[] = {local[0] * job_.grid.x, local[1] * job_.grid.y};
-    require(clEnqueueNDRangeKernel(device_.queue, kernel_, global[1] > 1 ? 2 : 1, nullptr, global, local, 0, nullptr, nullptr), job_.name);
+    require(clEnqueueNDRangeKernel(device_.queue, kernel_, global[1] > 1 ? 2 : 1, nullptr, global, local, 0,
+                                   nullptr, nullptr),
+            job_.name);
   }
   void wait() override { require(clFinish(device_.queue), job_.name); }
   Buffer output() override {
     Buffer result(job_.buffers.back().size());
-    require(clEnqueueReadBuffer(device_.queue, buffers_.back(), CL_TRUE, 0, result.size() * 4, result.data(), 0, nullptr, nullptr), job_.name);
+    require(clEnqueueReadBuffer(device_.queue, buffers_.back(), CL_TRUE, 0, result.size() * 4, result.data(),
+                                0, nullptr, nullptr),
+            job_.name);
     return result;
   }
 
@@ -114,12 +123,14 @@ class OpenClRunner final : public Runner {
   // This kernel alone, as nogpu compiles it.
   void compile() {
     const std::size_t start = device_.source.find("kernel void " + job_.name + "(");
-    const std::string own = device_.source.substr(start, device_.source.find("\nkernel void ", start) - start);
+    const std::string own =
+        device_.source.substr(start, device_.source.find("\nkernel void ", start) - start);
     const char* text = own.c_str();
     cl_program program = clCreateProgramWithSource(device_.context, 1, &text, nullptr, nullptr);
     require(clBuildProgram(program, 1, &device_.device, "", nullptr, nullptr), "building " + job_.name);
     kernel_ = clCreateKernel(program, job_.name.c_str(), nullptr);
-    for (std::size_t i = 0; i < buffers_.size(); ++i) require(clSetKernelArg(kernel_, i, sizeof(cl_mem), &buffers_[i]), job_.name);
+    for (std::size_t i = 0; i < buffers_.size(); ++i)
+      require(clSetKernelArg(kernel_, i, sizeof(cl_mem), &buffers_[i]), job_.name);
     if (job_.n != 0) require(clSetKernelArg(kernel_, buffers_.size(), sizeof job_.n, &job_.n), job_.name);
   }
 

@@ -27,7 +27,7 @@ inline constexpr std::uint32_t kSharedWindowBytes = 512 * 1024;
 // Shared and Local take 32-bit addresses.
 enum class Space : std::uint8_t { Global, Shared, Local };
 
-enum class BarrierOp : std::uint8_t { Sync, Arrive, Count, And, Or };
+enum class BarrierOp : std::uint8_t { Sync, Arrive, Count, And, Or, ClusterArrive, ClusterWait };
 enum class ReduceOp : std::uint8_t { Add, Min, Max, UMin, UMax, And, Or, Xor };
 enum class WarpOp : std::uint8_t { Sync, Shuffle, Ballot, Match, Reduce };
 enum class TrapCause : std::uint8_t { Trap, Breakpoint, StackOverflow, BadCallTarget };
@@ -85,6 +85,8 @@ struct Calls {
   void (*poll)(KernelContext*, std::uint32_t site, std::uint32_t live, std::uint32_t iteration,
                std::uint32_t futile);
   void (*sleep)(KernelContext*, std::uint32_t site, std::uint32_t live, std::uint32_t nanoseconds);
+  // Returns once the grids that this one was allowed to overlap have ended.
+  void (*awaitPrerequisites)(KernelContext*, std::uint32_t site);
   // When `budget` runs out.
   void (*yield)(KernelContext*);
   std::uint64_t (*time)(KernelContext*, std::uint32_t inCycles);
@@ -110,13 +112,19 @@ struct KernelContext {
   std::uint32_t group;
   std::int32_t budget;
   std::uint32_t separatedLanes;  // lanes of this warp that still run, apart from the caller
+  std::uint32_t hasSignalledDependents;
+  std::uint32_t hasPrerequisites;
   std::uintptr_t hostStackFloor;
+  std::uint64_t instructions;
 
   const Calls* calls;
   const std::byte* parameters;
   Dim3 blockIndex;
   Dim3 blockSize;
   Dim3 gridSize;
+  Dim3 clusterSize;
+  std::uint32_t clusterRank;
+  std::uint32_t isExplicitCluster;
   std::uint32_t smId;
   std::uint32_t smCount;
   std::uint32_t warpsPerSm;
@@ -127,6 +135,7 @@ struct KernelContext {
   std::uint64_t deviceSegment;
   std::uint64_t managedSegment;
   std::uint64_t sharedWindow;
+  std::uint64_t clusterWindow;  // the shared window of the cluster's first block; the others follow it
   std::uint64_t localWindow;
   std::uint64_t paramWindow;
 

@@ -19,13 +19,14 @@ struct SettingOption {
   const char* help;
 };
 
-constexpr std::array<SettingOption, 7> kSettingOptions{{
+constexpr std::array<SettingOption, 8> kSettingOptions{{
     {"--gpu", "NAME", "NOGPU_GPU", "The GPU, from `nogpu gpus`; h100 by default"},
     {"--gpus", "N", "NOGPU_GPUS", "How many GPUs; 1 by default"},
     {"--driver", "BRANCH", "NOGPU_DRIVER", "The driver branch, such as 580; the newest by default"},
     {"--engine", "NAME", "NOGPU_ENGINE", "auto (the default), exact or vector"},
     {"--threads", "N", "NOGPU_THREADS", "Worker threads; one per core by default"},
     {"--stats", nullptr, "NOGPU_STATS", "Print a line per kernel, with its engine"},
+    {"--seed", "N", "NOGPU_SEED", "Vary the order of blocks, warps and lanes, in a way that N replays"},
     {"--timeout", "SECONDS", "NOGPU_TIMEOUT", "End a kernel that runs longer"},
 }};
 

@@ -15,5 +15,5 @@ target_compile_definitions(nogpu_compiler PRIVATE NDEBUG)
 target_precompile_headers(nogpu_compiler PRIVATE <llvm/IR/IRBuilder.h> <llvm/IR/Module.h> <fmt/core.h>)
 target_compile_options(nogpu_compiler PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
 target_link_libraries(nogpu_compiler PRIVATE nogpu_codegen ${llvm_libraries})
-target_link_options(nogpu_compiler PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed
+target_link_options(nogpu_compiler PRIVATE LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--gc-sections LINKER:--as-needed
   LINKER:-Bsymbolic LINKER:-z,defs)

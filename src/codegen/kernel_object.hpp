@@ -21,6 +21,8 @@ struct Variant {
   std::uint32_t dynamicSharedBytes = 0;  // the launch has at least this much
   bool wholeRows = false;
   bool registeredHostMemory = false;
+  bool seeded = false;  // threads give way wherever their order could show, and asynchronous copies land late
+  bool countsInstructions = false;
   bool operator==(const Variant&) const = default;
 };
 
@@ -33,6 +35,7 @@ struct KernelTraits {
   bool runsWholeBlock = false;  // one call runs every group, instead of one fiber for each
   bool canWait = false;         // it may wait for another block
   bool hasLoops = false;
+  bool signalsDependents = false;
   bool usesParamWindow = false;
 };
 

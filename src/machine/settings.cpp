@@ -77,6 +77,9 @@ Settings readSettings() {
   result.threads = number("NOGPU_THREADS", usableCores(), 1, kMostThreads);
   result.stats = number("NOGPU_STATS", 0, 0, 1) == 1;
   result.timeoutSeconds = number("NOGPU_TIMEOUT", 0.0, 0.0, kLongestTimeoutSeconds);
+  if (!variable("NOGPU_SEED", "").empty())
+    result.seed = number<std::uint64_t>("NOGPU_SEED", 0, 0, UINT64_MAX);
+  result.countsInstructions = number("NOGPU_COUNT_INSTRUCTIONS", 0, 0, 1) == 1;
   result.cacheDirectory = cacheDirectory();
   return result;
 }

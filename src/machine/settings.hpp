@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 
 #include "machine/profiles.hpp"
 
@@ -18,6 +19,8 @@ struct Settings {
   int threads = 1;                           // NOGPU_THREADS; by default the cores this process may use
   bool stats = false;                        // NOGPU_STATS
   double timeoutSeconds = 0;                 // NOGPU_TIMEOUT: ends a kernel that runs longer; 0 is never
+  std::optional<std::uint64_t> seed;         // NOGPU_SEED
+  bool countsInstructions = false;           // NOGPU_COUNT_INSTRUCTIONS
   std::filesystem::path cacheDirectory;      // NOGPU_CACHE_DIR
 };
 

@@ -1,6 +1,6 @@
 // nvcc: -lcuda
-// Random kernels against a host model. DIFFERENTIAL_SEEDS=FIRST:COUNT chooses other kernels, and a failure prints
-// its seed and its PTX.
+// Random kernels against a host model. DIFFERENTIAL_SEEDS=FIRST:COUNT chooses other kernels, and a failure
+// prints its seed and its PTX.
 
 #include "random_kernel.cuh"
 
@@ -67,18 +67,22 @@ void checkKernel(unsigned seed) {
   for (Word& word : input) word = random() >> (random() % 32);
 
   const Generator kernel(seed, threads);
-  const std::string ptx = formatted(kModule, kernel.registerCount(), threads, threads, kOutputs * 4, kCounters * 4, kernel.text().c_str());
+  const std::string ptx = formatted(kModule, kernel.registerCount(), threads, threads, kOutputs * 4,
+                                    kCounters * 4, kernel.text().c_str());
   const DeviceArray<Word> in(input), out(kBlocks * threads * kOutputs), counters(kBlocks * kCounters);
   CUmodule module = nullptr;
   CUfunction function = nullptr;
   Word* pointers[] = {in.get(), out.get(), counters.get()};
   void* arguments[] = {&pointers[0], &pointers[1], &pointers[2], &number};
-  const bool ran = cuModuleLoadData(&module, ptx.c_str()) == CUDA_SUCCESS && cuModuleGetFunction(&function, module, "kernel") == CUDA_SUCCESS &&
-                   cuLaunchKernel(function, kBlocks, 1, 1, shape.x, shape.y, 1, 0, nullptr, arguments, nullptr) == CUDA_SUCCESS &&
+  const bool ran = cuModuleLoadData(&module, ptx.c_str()) == CUDA_SUCCESS &&
+                   cuModuleGetFunction(&function, module, "kernel") == CUDA_SUCCESS &&
+                   cuLaunchKernel(function, kBlocks, 1, 1, shape.x, shape.y, 1, 0, nullptr, arguments,
+                                  nullptr) == CUDA_SUCCESS &&
                    cuStreamSynchronize(nullptr) == CUDA_SUCCESS;
   const Results expected = runModel(kernel, shape, input, number);
   if (!ran || out.toHost() != expected.outputs || counters.toHost() != expected.counters) {
-    std::fprintf(stderr, "%s\nseed %u, block %u x %u, number %u\n", ptx.c_str(), seed, shape.x, shape.y, number);
+    std::fprintf(stderr, "%s\nseed %u, block %u x %u, number %u\n", ptx.c_str(), seed, shape.x, shape.y,
+                 number);
   }
   CHECK(ran);
   CHECK_EQ(out.toHost(), expected.outputs);
@@ -91,6 +95,7 @@ void checkKernel(unsigned seed) {
 TEST_CASE(randomKernelsMatchTheHostModel) {
   unsigned first = 0;
   unsigned count = 200;
-  if (const char* seeds = std::getenv("DIFFERENTIAL_SEEDS")) CHECK_EQ(std::sscanf(seeds, "%u:%u", &first, &count), 2);
+  if (const char* seeds = std::getenv("DIFFERENTIAL_SEEDS"))
+    CHECK_EQ(std::sscanf(seeds, "%u:%u", &first, &count), 2);
   for (unsigned seed = first; seed < first + count; ++seed) checkKernel(seed);
 }

@@ -1,5 +1,5 @@
-// Random race-free kernels. Each statement is written twice: as PTX, and as a step of a host model that runs all
-// the threads of a block together.
+// Random race-free kernels. Each statement is written twice: as PTX, and as a step of a host model that runs
+// all the threads of a block together.
 #pragma once
 
 #include <algorithm>
@@ -88,7 +88,8 @@ class Generator {
     return [steps = std::move(steps)](Block& block, Active active) {
       for (const Step& step : steps) {
         step(block, active);
-        std::erase_if(active, [&](Word index) { return block.threads[index].state != Thread::State::Running; });
+        std::erase_if(active,
+                      [&](Word index) { return block.threads[index].state != Thread::State::Running; });
       }
     };
   }
@@ -105,7 +106,8 @@ class Generator {
   }
 
   std::pair<std::string, Value> operand(bool fixedOnly = false) {
-    static constexpr Word kConstants[] = {0, 1, 2, 3, 4, 5, 7, 8, 15, 16, 17, 31, 32, 33, 64, 200, ~0U, ~15U, 0x7FFFFFF0};
+    static constexpr Word kConstants[] = {0,  1,  2,  3,  4,  5,   7,   8,    15,        16,
+                                          17, 31, 32, 33, 64, 200, ~0U, ~15U, 0x7FFFFFF0};
     if (pick(2) == 0) {
       const Word constant = kConstants[pick(std::size(kConstants))];
       return {std::to_string(constant), [constant](Thread&) { return constant; }};
@@ -133,14 +135,21 @@ class Generator {
         {"shr.s32 %s, %s, %s;", [](Word a, Word b) -> Word { return S(a) >> std::min(b, 31U); }},
         {"min.u32 %s, %s, %s;", [](Word a, Word b) { return std::min(a, b); }},
         {"max.s32 %s, %s, %s;", [](Word a, Word b) -> Word { return std::max(S(a), S(b)); }},
-        {"max.u32 %%t, %3$s, 1; div.u32 %1$s, %2$s, %%t;", [](Word a, Word b) { return a / std::max(b, 1U); }},
-        {"max.u32 %%t, %3$s, 1; rem.u32 %1$s, %2$s, %%t;", [](Word a, Word b) { return a % std::max(b, 1U); }},
-        {"max.s32 %%t, %3$s, 1; div.s32 %1$s, %2$s, %%t;", [](Word a, Word b) -> Word { return S(a) / std::max(S(b), 1); }},
-        {"max.s32 %%t, %3$s, 1; rem.s32 %1$s, %2$s, %%t;", [](Word a, Word b) -> Word { return S(a) % std::max(S(b), 1); }},
-        {"mul.wide.s32 %%a, %2$s, %3$s; shr.s64 %%a, %%a, 3; cvt.u32.u64 %1$s, %%a;", [](Word a, Word b) -> Word { return std::int64_t{S(a)} * S(b) >> 3; }},
+        {"max.u32 %%t, %3$s, 1; div.u32 %1$s, %2$s, %%t;",
+         [](Word a, Word b) { return a / std::max(b, 1U); }},
+        {"max.u32 %%t, %3$s, 1; rem.u32 %1$s, %2$s, %%t;",
+         [](Word a, Word b) { return a % std::max(b, 1U); }},
+        {"max.s32 %%t, %3$s, 1; div.s32 %1$s, %2$s, %%t;",
+         [](Word a, Word b) -> Word { return S(a) / std::max(S(b), 1); }},
+        {"max.s32 %%t, %3$s, 1; rem.s32 %1$s, %2$s, %%t;",
+         [](Word a, Word b) -> Word { return S(a) % std::max(S(b), 1); }},
+        {"mul.wide.s32 %%a, %2$s, %3$s; shr.s64 %%a, %%a, 3; cvt.u32.u64 %1$s, %%a;",
+         [](Word a, Word b) -> Word { return std::int64_t{S(a)} * S(b) >> 3; }},
         {"mul.hi.u32 %s, %s, %s;", [](Word a, Word b) -> Word { return std::uint64_t{a} * b >> 32; }},
-        {"setp.lt.s32 %%q, %2$s, %3$s; selp.u32 %1$s, %2$s, 9, %%q;", [](Word a, Word b) { return S(a) < S(b) ? a : 9; }},
-        {"cvt.rn.f32.u32 %%f, %2$s; fma.rn.f32 %%f, %%f, 0f3E99999A, %%f; mov.b32 %%t, %%f; add.u32 %1$s, %%t, %3$s;",
+        {"setp.lt.s32 %%q, %2$s, %3$s; selp.u32 %1$s, %2$s, 9, %%q;",
+         [](Word a, Word b) { return S(a) < S(b) ? a : 9; }},
+        {"cvt.rn.f32.u32 %%f, %2$s; fma.rn.f32 %%f, %%f, 0f3E99999A, %%f; mov.b32 %%t, %%f; add.u32 %1$s, "
+         "%%t, %3$s;",
          [](Word a, Word b) { return __builtin_bit_cast(Word, std::fmaf(float(a), 0.3F, float(a))) + b; }},
     };
     const Operation operation = kOperations[pick(3) == 0 ? pick(3) : pick(std::size(kOperations))];
@@ -155,7 +164,8 @@ class Generator {
     const int a = anyRegister();
     const auto b = operand();
     const Word kind = pick(4);
-    static constexpr const char* kForms[] = {"setp.lt.u32 %%p, %%r%d, %s;", "setp.ge.s32 %%p, %%r%d, %s;", "setp.ne.u32 %%p, %%r%d, %s;",
+    static constexpr const char* kForms[] = {"setp.lt.u32 %%p, %%r%d, %s;", "setp.ge.s32 %%p, %%r%d, %s;",
+                                             "setp.ne.u32 %%p, %%r%d, %s;",
                                              "and.b32 %%t, %%r%d, %s; setp.ne.u32 %%p, %%t, 0;"};
     emit(kForms[kind], a, b.first.c_str());
     return [=](Thread& t) -> Word {
@@ -174,11 +184,14 @@ class Generator {
     const Word count = kInputWords * 4 / size;
     const int index = anyRegister();
     const int target = pick(kRegisters);
-    emit("setp.lt.u32 %%q, %%r%d, %u; mul.wide.%c32 %%a, %%r%d, %u; add.u64 %%a, %%a, %%in;", index, count, "su"[pick(2)], index, size);
+    emit("setp.lt.u32 %%q, %%r%d, %u; mul.wide.%c32 %%a, %%r%d, %u; add.u64 %%a, %%a, %%in;", index, count,
+         "su"[pick(2)], index, size);
     emit("@%%q ld.global.%s%d%s, [%%a];", kForms[form], target, size > 4 ? "}" : "");
     return each([=](Block& block, Thread& t, Word) {
       const Word i = t.values[index];
-      if (i < count) t.values[target] = size == 1 ? (block.input[i / 4] >> (i % 4 * 8)) & 0xFF : block.input[((i + 1) * size / 4) - 1];
+      if (i < count)
+        t.values[target] =
+            size == 1 ? (block.input[i / 4] >> (i % 4 * 8)) & 0xFF : block.input[((i + 1) * size / 4) - 1];
     });
   }
 
@@ -192,25 +205,31 @@ class Generator {
     const int r = pick(kRegisters);
     emit("and.b32 %%t, %%r%d, %u; mov.u32 %%u, own; mad.lo.u32 %%t, %%t, 4, %%u;", index, kLocalWords - 1);
     emit("ld.local.u32 %%u, [%%t]; st.local.u32 [%%t], %%r%d; mov.u32 %%r%d, %%u;", r, r);
-    return each([=](Block&, Thread& t, Word) { std::swap(t.local[t.values[index] % kLocalWords], t.values[r]); });
+    return each(
+        [=](Block&, Thread& t, Word) { std::swap(t.local[t.values[index] % kLocalWords], t.values[r]); });
   }
 
   Step count() {
     const int index = anyRegister();
     const int amount = anyRegister();
-    emit("and.b32 %%t, %%r%d, %u; mul.wide.u32 %%a, %%t, 4; add.u64 %%a, %%a, %%counters;", index, kCounters - 1);
+    emit("and.b32 %%t, %%r%d, %u; mul.wide.u32 %%a, %%t, 4; add.u64 %%a, %%a, %%counters;", index,
+         kCounters - 1);
     emit("red.global.add.u32 [%%a], %%r%d;", amount);
-    return each([=](Block& block, Thread& t, Word) { block.counters[t.values[index] % kCounters] += t.values[amount]; });
+    return each([=](Block& block, Thread& t, Word) {
+      block.counters[t.values[index] % kCounters] += t.values[amount];
+    });
   }
 
   Step exchange() {
     const int source = anyRegister();
     const int index = anyRegister();
     const int target = pick(kRegisters);
-    emit("mov.u32 %%u, table; mad.lo.u32 %%t, %%r%d, 4, %%u; st.shared.u32 [%%t], %%r%d; barrier.sync 0;", int{Linear}, source);
+    emit("mov.u32 %%u, table; mad.lo.u32 %%t, %%r%d, 4, %%u; st.shared.u32 [%%t], %%r%d; barrier.sync 0;",
+         int{Linear}, source);
     emit("setp.lt.u32 %%q, %%r%d, %u; mad.lo.u32 %%t, %%r%d, 4, %%u;", index, threads_, index);
     emit("@%%q ld.shared.u32 %%r%d, [%%t]; barrier.sync 0;", target);
-    return all({each([=](Block& block, Thread& t, Word i) { block.shared[i] = t.values[source]; }), each([=](Block& block, Thread& t, Word) {
+    return all({each([=](Block& block, Thread& t, Word i) { block.shared[i] = t.values[source]; }),
+                each([=](Block& block, Thread& t, Word) {
                   if (t.values[index] < block.shared.size()) t.values[target] = block.shared[t.values[index]];
                 })});
   }
@@ -222,12 +241,15 @@ class Generator {
     const int from = fresh();
     const int base = pick(4) == 0 ? Parameter : Lane;
     const auto distance = operand();
-    emit("xor.b32 %%r%d, %%r%d, %s; and.b32 %%r%d, %%r%d, 31;", from, base, distance.first.c_str(), from, from);
-    const std::string instruction = formatted("shfl.sync.idx.b32 %%v, %%r%d, %%r%d, 31, %%r%d;", source, from, members);
+    emit("xor.b32 %%r%d, %%r%d, %s; and.b32 %%r%d, %%r%d, 31;", from, base, distance.first.c_str(), from,
+         from);
+    const std::string instruction =
+        formatted("shfl.sync.idx.b32 %%v, %%r%d, %%r%d, 31, %%r%d;", source, from, members);
     if (inTwoPlaces) {
       condition();
       const int label = fresh();
-      emit("@%%p bra E%d; %s bra J%d; E%d: %s J%d:", label, instruction.c_str(), label, label, instruction.c_str(), label);
+      emit("@%%p bra E%d; %s bra J%d; E%d: %s J%d:", label, instruction.c_str(), label, label,
+           instruction.c_str(), label);
     } else {
       emit("%s", instruction.c_str());
     }
@@ -254,7 +276,9 @@ class Generator {
     const int outer = scope.members;
     scope = {scope.depth + 1, outer >= 0 && pick(2) == 0 ? fresh() : -1, false, scope.loop};
     if (outer >= 0) scope.loop = -1;
-    if (scope.members >= 0) emit("vote.sync.ballot.b32 %%t, %%p, %%r%d; xor.b32 %%u, %%t, %%r%d; selp.b32 %%r%d, %%t, %%u, %%p;", outer, outer, scope.members);
+    if (scope.members >= 0)
+      emit("vote.sync.ballot.b32 %%t, %%p, %%r%d; xor.b32 %%u, %%t, %%r%d; selp.b32 %%r%d, %%t, %%u, %%p;",
+           outer, outer, scope.members);
     const auto arm = [&](Word length) {
       if (scope.members < 0) return sequence(scope, length);
       return all({ballot(scope.members, [](Thread&) { return 1; }), sequence(scope, length)});
@@ -282,16 +306,20 @@ class Generator {
     emit("L%d: setp.ne.u32 %%p, %%r%d, 0;", left, left);
     if (members >= 0) emit("vote.sync.ballot.b32 %%r%d, %%p, %%r%d;", members, members);
     emit("@!%%p bra B%d;", left);
-    const Step body = sequence({scope.depth + 1, members, scope.uniform && staysWhole, members >= 0 || staysWhole ? -1 : left}, 1 + pick(4));
+    const Step body = sequence(
+        {scope.depth + 1, members, scope.uniform && staysWhole, members >= 0 || staysWhole ? -1 : left},
+        1 + pick(4));
     emit("C%d: sub.u32 %%r%d, %%r%d, 1; bra L%d; B%d:", left, left, left, left, left);
     return [=](Block& block, const Active& active) {
       using enum Thread::State;
       const auto resume = [&](Thread::State state) {
-        for (const Word i : active) block.threads[i].state = block.threads[i].state == state ? Running : block.threads[i].state;
+        for (const Word i : active)
+          block.threads[i].state = block.threads[i].state == state ? Running : block.threads[i].state;
       };
       set(left, [=](Thread& t) { return t.values[bound] & 3; })(block, active);
       const Value goesOn = [=](Thread& t) { return t.state == Running && t.values[left] != 0; };
-      for (Active inside = where(block, active, goesOn); !inside.empty(); inside = where(block, inside, goesOn)) {
+      for (Active inside = where(block, active, goesOn); !inside.empty();
+           inside = where(block, inside, goesOn)) {
         if (members >= 0) ballot(members, goesOn)(block, inside);
         body(block, inside);
         resume(Continued);
@@ -319,7 +347,8 @@ class Generator {
     if (kind < 16 && scope.members >= 0) return shuffle(scope.members, pick(6) == 0);
     if (kind == 16 && scope.members >= 0) return vote(scope.members, pick(kRegisters));
     if (kind == 17 && scope.loop >= 0) return leave(Thread::State::Broken, formatted("bra B%d", scope.loop));
-    if (kind == 18 && scope.loop >= 0) return leave(Thread::State::Continued, formatted("bra C%d", scope.loop));
+    if (kind == 18 && scope.loop >= 0)
+      return leave(Thread::State::Continued, formatted("bra C%d", scope.loop));
     if (kind == 19 && !usesWarps_ && pick(3) == 0) return leave(Thread::State::Exited, "ret");
     return assign(pick(kRegisters));
   }

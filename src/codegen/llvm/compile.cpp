@@ -50,6 +50,7 @@ class Compilation {
     target_.runPasses(module_, "function(simplifycfg,sroa)");
     // Before any other simplification, so that the bits cannot depend on what an engine inlines.
     for (Function* function : definedFunctions()) canonicalizeNans(*function);
+    if (variant_.countsInstructions) insertCounts();
     if (variant_.engine == Engine::Vector) {
       try {
         if (!buildVectorCode(wholeWarps)) return std::nullopt;
@@ -67,9 +68,19 @@ class Compilation {
   }
 
  private:
+  void insertCounts() {
+    for (Function* function : definedFunctions()) {
+      for (BasicBlock& block : *function) {
+        IRBuilder<> builder(&block, block.getFirstNonPHIOrDbgOrAlloca());
+        if (block.size() > 1) ThreadCall::emit(builder, Op::Count, builder.getVoidTy(), 0, block.size());
+      }
+    }
+  }
+
   void buildExactCode() {
     target_.runPasses(module_, "always-inline,globaldce");
-    prepare({});
+    GroupLayout layout;
+    prepare(layout);
     for (Function* function : definedFunctions())
       expandForExactEngine(*function, function == entry_, variant_, object_.traits);
     finishStage("expanded");
@@ -80,7 +91,7 @@ class Compilation {
     if (object_.traits.unboundedStack) throw Declined("it is recursive, or its stack grows as it runs");
     inlineEverything(*entry_);
     target_.runPasses(module_, "globaldce,function(sroa,simplifycfg)");
-    const GroupLayout layout = chooseGroupLayout(*entry_, variant_, target_.vectorUnit(), wholeWarps);
+    GroupLayout layout = chooseGroupLayout(*entry_, variant_, target_.vectorUnit(), wholeWarps);
     object_.traits.groupSize = layout.size;
     prepare(layout);
     rebaseInductions(*entry_);
@@ -98,7 +109,8 @@ class Compilation {
     return true;
   }
 
-  void prepare(GroupLayout layout) {
+  void prepare(GroupLayout& layout) {
+    layout.defersCopies = variant_.seeded;
     if (!object_.traits.unboundedStack) layout.stackBytes = object_.traits.stackBytes;
     for (Function* function : definedFunctions()) expandThreadIndexes(*function, function == entry_, layout);
     target_.runPasses(module_, kTidy);
@@ -107,9 +119,11 @@ class Compilation {
     object_.traits.hasLoops = facts.hasLoops;
     object_.traits.canWait = facts.canWait;
     for (Function* function : definedFunctions()) {
-      object_.traits.usesParamWindow |= any_of(threadCalls(*function), [](ThreadCall call) {
-        return call.op() == Op::Special && static_cast<Special>(call.detail()) == Special::ParamWindow;
-      });
+      for (const ThreadCall call : threadCalls(*function)) {
+        object_.traits.usesParamWindow |=
+            call.op() == Op::Special && static_cast<Special>(call.detail()) == Special::ParamWindow;
+        object_.traits.signalsDependents |= call.op() == Op::Signal;
+      }
     }
   }
 
@@ -152,6 +166,12 @@ class Compilation {
 };
 
 }  // namespace
+
+// A background compile may still be running when the process exits, so this module's static objects, which
+// are LLVM's, are never destroyed.
+extern "C" int __cxa_atexit(void (* /*destroy*/)(void*), void* /*object*/, void* /*module*/) noexcept {
+  return 0;
+}
 
 extern "C" [[gnu::visibility("default")]] CompileFunction nogpuCompile;
 

@@ -33,6 +33,18 @@ std::size_t fieldOf(Special which) {
       return NOGPU_FIELD(gridSize.y);
     case Special::NctaidZ:
       return NOGPU_FIELD(gridSize.z);
+    case Special::ClusterSizeX:
+      return NOGPU_FIELD(clusterSize.x);
+    case Special::ClusterSizeY:
+      return NOGPU_FIELD(clusterSize.y);
+    case Special::ClusterSizeZ:
+      return NOGPU_FIELD(clusterSize.z);
+    case Special::ClusterRank:
+      return NOGPU_FIELD(clusterRank);
+    case Special::IsExplicitCluster:
+      return NOGPU_FIELD(isExplicitCluster);
+    case Special::ClusterWindow:
+      return NOGPU_FIELD(clusterWindow);
     case Special::SmId:
       return NOGPU_FIELD(smId);
     case Special::SmCount:
@@ -112,7 +124,8 @@ Value* ContextAccess::special(Special which, Type* type) {
 }
 
 bool ContextAccess::isCommon(Op op) {
-  return is_contained({Op::Special, Op::Parameter, Op::Stack, Op::Time, Op::Fence, Op::Budget}, op);
+  return is_contained(
+      {Op::Special, Op::Parameter, Op::Stack, Op::Time, Op::Fence, Op::Signal, Op::Await, Op::Budget}, op);
 }
 
 Value* ContextAccess::emitCommon(ThreadCall call) {
@@ -131,6 +144,14 @@ Value* ContextAccess::emitCommon(ThreadCall call) {
       value->setMetadata(LLVMContext::MD_invariant_load, MDNode::get(type->getContext(), {}));
       return value;
     }
+    case Op::Signal:
+      store(NOGPU_FIELD(hasSignalledDependents), builder_.getInt32(1));
+      return nullptr;
+    case Op::Await:
+      ifThen(builder_.CreateIsNotNull(load(NOGPU_FIELD(hasPrerequisites), builder_.getInt32Ty())),
+             Likelihood::Rare,
+             [&] { this->call(NOGPU_CALL(awaitPrerequisites), type, builder_.getInt32(call.site())); });
+      return nullptr;
     case Op::Fence:
       // A block stays on one worker, so only a wider fence concerns the processor.
       builder_.CreateFence(AtomicOrdering::SequentiallyConsistent,
@@ -183,6 +204,13 @@ Value* ContextAccess::scratch(unsigned slot, std::size_t bytes) {
   }
   if (buffer->getAllocatedType()->getArrayNumElements() < bytes) buffer->setAllocatedType(type);
   return buffer;
+}
+
+void ContextAccess::count(ThreadCall call, Value* threads) {
+  Value* added = builder_.CreateMul(builder_.CreateZExt(threads, builder_.getInt64Ty()),
+                                    builder_.getInt64(call.detail()));
+  store(NOGPU_FIELD(instructions),
+        builder_.CreateAdd(load(NOGPU_FIELD(instructions), added->getType()), added));
 }
 
 Value* ContextAccess::isPollDue(ThreadCall poll, Value* iteration) {

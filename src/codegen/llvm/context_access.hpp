@@ -34,14 +34,15 @@ class ContextAccess {
   // Stack memory that all operations share, so it keeps nothing from one to the next.
   llvm::Value* scratch(unsigned slot, std::size_t bytes);
 
-  // Expands the operations that mean the same for a thread and for a group: Special, Parameter, Stack, Time,
-  // Fence and Budget. Gives the result, or null if there is none.
+  // Expands the operations that mean the same for a thread and for a group. Gives the result, or null if
+  // there is none.
   llvm::Value* emitCommon(ThreadCall call);
   static bool isCommon(Op op);
   llvm::Value* emitRoutine(ThreadCall call, llvm::Value* lane, llvm::ArrayRef<llvm::Value*> arguments);
   // `word` is i32, or a vector of them.
   llvm::Value* emitWarpRoutine(ThreadCall call, llvm::Value* live, llvm::Type* word,
                                llvm::ArrayRef<llvm::Value*> inputs);
+  void count(ThreadCall call, llvm::Value* threads);
   llvm::Value* isPollDue(ThreadCall poll, llvm::Value* iteration);
   void compilerBarrier();
 

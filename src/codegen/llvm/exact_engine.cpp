@@ -13,7 +13,8 @@ class ExactExpander {
   ExactExpander(Function& function, const Variant& variant)
       : builder_(function.getContext()),
         context_(builder_, function),
-        memory_(context_, variant.registeredHostMemory) {}
+        memory_(context_, variant.registeredHostMemory),
+        seeded_(variant.seeded) {}
 
   void expand(ThreadCall call) {
     builder_.SetInsertPoint(call.instruction());
@@ -63,6 +64,9 @@ class ExactExpander {
         return context_.emitRoutine(call, word(0), call.operandsFrom(0));
       case Op::WarpRoutine:
         return context_.emitWarpRoutine(call, word(1), builder_.getInt32Ty(), call.operandsFrom(1));
+      case Op::Count:
+        context_.count(call, word(1));
+        return nullptr;
       case Op::Exit:
         return context_.call(NOGPU_CALL(exit), builder_.getVoidTy());
       case Op::Trap:
@@ -78,7 +82,8 @@ class ExactExpander {
 
   Value* emitAccess(ThreadCall call) {
     // Older code counts on a warp's volatile accesses going in step.
-    if (call.isStrongLoadOrStore()) runtime(NOGPU_CALL(converge), call.site());
+    if (call.isStrongLoadOrStore() || (seeded_ && call.op() == Op::Atomic))
+      runtime(NOGPU_CALL(converge), call.site());
     const MemoryOp op(call);
     const auto results = memory_.access(op, word(op.tag(abi::AddressForm::Uniform)), word(1), call.operand(0),
                                         call.operandsFrom(1));
@@ -105,6 +110,7 @@ class ExactExpander {
   IRBuilder<> builder_;
   ContextAccess context_;
   ScalarMemory memory_;
+  bool seeded_;
 };
 
 }  // namespace

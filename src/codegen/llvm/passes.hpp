@@ -26,6 +26,7 @@ struct GroupLayout {
   std::optional<Dim3> block;
   bool withinRow = true;  // a group's threads differ only in x
   std::optional<std::uint32_t> stackBytes;
+  bool defersCopies = false;
 
   unsigned mostGroups() const {
     return divideRoundingUp(block ? block->count() : kMostThreadsPerBlock, size);

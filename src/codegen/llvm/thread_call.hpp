@@ -28,6 +28,8 @@ enum class Op : std::uint8_t {
   Sleep,        // : nanoseconds
   Routine,      // abi::Routine: arguments...
   WarpRoutine,  // abi::WarpRoutine: its detail, inputs...
+  Signal,       //
+  Await,        //
   Exit,         //
   Trap,         // TrapCause
   // The engines' own passes add these.
@@ -36,6 +38,7 @@ enum class Op : std::uint8_t {
   Stack,   // local bytes for each thread
   Poll,    // PollDetail: iteration
   Budget,  //
+  Count,   // instructions
 };
 
 struct Access {

@@ -41,6 +41,8 @@ class IndexBuilder {
         return builder_.CreateAdd(builder_.CreateAnd(first(), abi::kWarpSize - 1), lane());
       case Special::WarpId:
         return builder_.CreateLShr(first(), Log2_32(abi::kWarpSize));
+      case Special::DefersCopies:
+        return builder_.getInt32(layout_.defersCopies ? 1 : 0);
       case Special::StackEnd:
         return builder_.CreateAdd(stackStart(), stackBytes());
       default:

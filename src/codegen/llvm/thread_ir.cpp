@@ -200,6 +200,12 @@ SmallVector<Value*, 8> ThreadOps::warpRoutine(abi::WarpRoutine which, std::uint3
   return outputs;
 }
 
+void ThreadOps::signalDependents() { ThreadCall::emit(builder_, Op::Signal, builder_.getVoidTy(), 0, 0); }
+
+void ThreadOps::awaitPrerequisites(unsigned site) {
+  ThreadCall::emit(builder_, Op::Await, builder_.getVoidTy(), site, 0);
+}
+
 void ThreadOps::exit() {
   ThreadCall::emit(builder_, Op::Exit, builder_.getVoidTy(), 0, 0);
   builder_.CreateUnreachable();

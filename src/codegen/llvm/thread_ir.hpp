@@ -37,6 +37,12 @@ enum class Special : std::uint8_t {
   NctaidX,
   NctaidY,
   NctaidZ,
+  ClusterSizeX,
+  ClusterSizeY,
+  ClusterSizeZ,
+  ClusterRank,
+  IsExplicitCluster,
+  DefersCopies,  // a constant: 1 where asynchronous copies land as late as they may
   LaneId,
   WarpId,
   SmId,
@@ -50,6 +56,7 @@ enum class Special : std::uint8_t {
   DeviceSegment,
   ManagedSegment,  // generic addresses of ptx::Segment
   SharedWindow,
+  ClusterWindow,
   LocalWindow,
   ParamWindow,  // generic address of offset 0 in that space
   LocalWindowBytes,
@@ -122,6 +129,9 @@ class ThreadOps {
   llvm::Value* nanoseconds();  // i64, monotonic
   llvm::Value* cycles();       // i64: the same time, at the profile's clock rate
   void sleep(llvm::Value* nanoseconds /* i32 */, unsigned site);
+
+  void signalDependents();
+  void awaitPrerequisites(unsigned site);
 
   // Arguments and result are i64. Missing arguments are 0.
   llvm::Value* routine(abi::Routine which, llvm::ArrayRef<llvm::Value*> arguments, unsigned site);

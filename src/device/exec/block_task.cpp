@@ -19,16 +19,15 @@ constexpr std::size_t kRecursionBaseBytes = std::size_t{128} * 1024;
 constexpr std::size_t kHostBytesPerStackByte = 32;
 // A GPU hands out shared memory in pieces, and does not notice an access to the rest of the last one.
 constexpr std::uint64_t kSharedGranuleBytes = 256;
-constexpr std::uint64_t kPageBytes = 4096;
 
-std::size_t fixedStackBytes(const Grid& grid) {
-  return grid.executable().code->hostStackBytes() + kRuntimeStackBytes;
+std::size_t fixedStackBytes(const Executable& executable) {
+  return executable.code->hostStackBytes() + kRuntimeStackBytes;
 }
 
-std::size_t hostStackBytes(const Grid& grid) {
-  if (!grid.executable().object.traits.unboundedStack) return fixedStackBytes(grid);
-  return (2 * fixedStackBytes(grid)) + kRecursionBaseBytes +
-         (kHostBytesPerStackByte * grid.launch().stackLimitBytes);
+std::size_t hostStackBytes(const BlockPlace& place) {
+  if (!place.executable.object.traits.unboundedStack) return fixedStackBytes(place.executable);
+  return (2 * fixedStackBytes(place.executable)) + kRecursionBaseBytes +
+         (kHostBytesPerStackByte * place.grid.launch().stackLimitBytes);
 }
 
 std::uint64_t nowInNanoseconds() {
@@ -37,13 +36,14 @@ std::uint64_t nowInNanoseconds() {
 
 }  // namespace
 
-BlockTask::BlockTask(Grid& grid, Worker& worker, BlockRange blocks, const abi::Calls& calls)
-    : grid_(grid),
-      worker_(worker),
-      blocks_(blocks),
-      entry_(grid.executable().code->entry()),
-      stacks_(worker.stacks().shelf(hostStackBytes(grid))) {
-  const Launch& launch = grid.launch();
+BlockTask::BlockTask(const BlockPlace& place, const abi::Calls& calls)
+    : GridTask(place.grid, place.worker, place.executable),
+      cluster_(place.cluster != nullptr ? *place.cluster
+                                        : ownCluster_.emplace(grid().launch().context->blockMemory(), 1,
+                                                              grid().launch().block.count())),
+      entry_(place.executable.code->entry()),
+      stacks_(place.worker.stacks().shelf(hostStackBytes(place))) {
+  const Launch& launch = grid().launch();
   const DeviceView& view = launch.context->memory();
   Context& c = context_;
   c.task = this;
@@ -54,8 +54,8 @@ BlockTask::BlockTask(Grid& grid, Worker& worker, BlockRange blocks, const abi::C
   c.smCount = launch.context->gpu().smCount;
   c.warpsPerSm = launch.context->gpu().threadsPerSm / abi::kWarpSize;
   c.dynamicSharedBytes = launch.dynamicSharedBytes;
-  c.gridId = grid.id();
-  c.gridWorkspace = grid.workspaceAddress();
+  c.gridId = grid().id();
+  c.gridWorkspace = grid().workspaceAddress();
   c.deviceSegment = launch.segments.device;
   c.managedSegment = launch.segments.managed;
   c.unifiedBase = view.unifiedBase();
@@ -68,47 +68,58 @@ BlockTask::BlockTask(Grid& grid, Worker& worker, BlockRange blocks, const abi::C
   c.sharedBytes =
       alignUp(launch.code->info().dynamicSharedAddress + launch.dynamicSharedBytes, kSharedGranuleBytes);
 
-  const std::uint64_t sharedOffset = abi::kBlockMemorySlackBytes;
-  const std::uint64_t paramOffset = sharedOffset + abi::kSharedWindowBytes;
-  const std::uint64_t localOffset = paramOffset + alignUp(launch.parameters.size(), kPageBytes);
+  c.clusterSize = grid().clusterSize();
+  c.clusterRank = place.rank;
+  c.isExplicitCluster = launch.cluster ? 1 : 0;
+  c.clusterWindow = cluster_.sharedWindow(0);
+  c.sharedWindow = cluster_.sharedWindow(place.rank);
+  c.shared = cluster_.shared(place.rank);
+  c.hasPrerequisites = grid().prerequisitesEnded() ? 0 : 1;
+
+  const std::uint64_t localOffset = alignUp(launch.parameters.size() + 1, abi::kBlockMemorySlackBytes);
   memory_.emplace(launch.context->blockMemory(), localOffset + c.localBytes + abi::kBlockMemorySlackBytes);
-  c.sharedWindow = memory_->address() + sharedOffset;
-  c.paramWindow = memory_->address() + paramOffset;
+  c.paramWindow = memory_->address();
   c.localWindow = memory_->address() + localOffset;
-  c.shared = memory_->host() + sharedOffset;
   c.local = memory_->host() + localOffset;
-  if (traits().usesParamWindow)
-    std::memcpy(memory_->host() + paramOffset, c.parameters, launch.parameters.size());
+  if (traits().usesParamWindow) std::memcpy(memory_->host(), c.parameters, launch.parameters.size());
 
   catcher_ = {c.window, [](void* self) { static_cast<BlockTask*>(self)->escapeAccessFault(); }, this};
   refillBudget();
 }
 
-Task::Step BlockTask::run() {
-  try {
-    while (!grid_.mustStop()) {
-      const Step step = runBlocks();
-      if (step != Step::Finished || !worker_.mayCarryOn()) return step;
-      blocks_ = grid_.claim();
-      blocksAreAdjacent_ = false;
-      if (blocks_.empty()) break;
-    }
-  } catch (const Error& error) {
-    grid_.abort(error);
-  } catch (const std::bad_alloc&) {
-    grid_.abort(Error(CUDA_ERROR_OUT_OF_MEMORY, "no host memory for its threads"));
-  }
-  return Step::Finished;
+BlockTask::~BlockTask() {
+  if (context_.instructions != 0)
+    grid().launch().code->usage().on(executable().variant.engine).instructions += context_.instructions;
+}
+
+void BlockTask::assign(ClusterRange clusters) {
+  clusters_ = clusters;
+  blocksAreAdjacent_ = false;
+}
+
+Task::Step BlockTask::runAssigned() {
+  const Step step = runBlocks();
+  const bool lastIsSilent = step != Step::Finished && context_.hasSignalledDependents == 0;
+  const std::uint64_t signalled = blocksStarted_ - (lastIsSilent ? 1 : 0);
+  if (traits().signalsDependents && signalled > blocksSignalled_)
+    grid().countSignals(signalled - std::exchange(blocksSignalled_, signalled));
+  return step;
 }
 
 bool BlockTask::advanceBlock() {
-  if (blocks_.empty()) return false;
-  const std::uint64_t index = blocks_.next++;
+  if (clusters_.empty()) return false;
+  Context& c = context_;
+  const std::uint64_t index = clusters_.next++;
+  ++blocksStarted_;
+  c.hasSignalledDependents = 0;
   // Dividing would take longer than a small block does.
-  const bool follows = std::exchange(blocksAreAdjacent_, true);
-  if (!follows || ++context_.blockIndex.x == context_.gridSize.x)
-    context_.blockIndex = context_.gridSize.locate(index);
-  if (!follows || ++context_.smId == context_.smCount) context_.smId = index % context_.smCount;
+  const bool follows = std::exchange(blocksAreAdjacent_, cluster_.blocks() == 1);
+  if (!follows || ++c.blockIndex.x == c.gridSize.x) {
+    const Dim3 first = grid().firstBlockOf(index);
+    const Dim3 within = c.clusterSize.locate(c.clusterRank);
+    c.blockIndex = {first.x + within.x, first.y + within.y, first.z + within.z};
+  }
+  if (!follows || ++c.smId == c.smCount) c.smId = ((index * cluster_.blocks()) + c.clusterRank) % c.smCount;
   return true;
 }
 
@@ -124,7 +135,7 @@ BlockTask::FiberState BlockTask::makeFiber(std::byte* stackTop) {
 BlockTask::FiberState BlockTask::resume(FiberState state, std::byte* stackTop) {
   if (traits().unboundedStack) {
     context_.hostStackFloor =
-        reinterpret_cast<std::uintptr_t>(stackTop) - stacks_.stackBytes() + fixedStackBytes(grid_);
+        reinterpret_cast<std::uintptr_t>(stackTop) - stacks_.stackBytes() + fixedStackBytes(executable());
   }
   const FaultCatcher*& catcher = currentFaultCatcher();
   for (;;) {
@@ -132,7 +143,7 @@ BlockTask::FiberState BlockTask::resume(FiberState state, std::byte* stackTop) {
     state = fiber::jump_fcontext(state, this).fctx;
     catcher = nullptr;
     if (accessFaulted_) {
-      const AccessFault fault = explainAccessFault(context_, grid_.launch().context->memory());
+      const AccessFault fault = explainAccessFault(context_, grid().launch().context->memory());
       faultAt(fault.lane, context_.access.tag.site, fault.code, fault.what);
     }
     if (errand_.call == nullptr) return state;
@@ -152,7 +163,7 @@ void BlockTask::refillBudget() { context_.budget = kLoopBudget; }
 std::string BlockTask::describeThread(unsigned thread, unsigned site) const {
   const Dim3 block = context_.blockIndex;
   const Dim3 id = context_.blockSize.locate(thread);
-  const std::vector<std::string>& sites = grid_.executable().object.sites;
+  const std::vector<std::string>& sites = executable().object.sites;
   return fmt::format("block ({},{},{}), thread ({},{},{}){}", block.x, block.y, block.z, id.x, id.y, id.z,
                      site < sites.size() ? ", at " + sites[site] : "");
 }
@@ -167,7 +178,7 @@ std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine r
     const ThreadPosition caller{context_.blockIndex,
                                 context_.blockSize.locate((context_.group * traits().groupSize) + lane)};
     try {
-      result = grid_.launch().context->routines().run(routine, context_.routineArguments, caller);
+      result = grid().launch().context->routines().run(routine, context_.routineArguments, caller);
     } catch (const Error& error) {
       faultAt(lane, site, error.code(), error.what());
     }
@@ -212,7 +223,7 @@ abi::Calls BlockTask::commonCalls() {
     constexpr std::uint64_t kNanosecondsPerMillisecond = 1'000'000;
     const std::uint64_t now = nowInNanoseconds();
     if (inCycles == 0) return now;
-    const std::uint64_t perMillisecond = from<BlockTask>(c).grid_.launch().context->gpu().clockKilohertz;
+    const std::uint64_t perMillisecond = from<BlockTask>(c).grid().launch().context->gpu().clockKilohertz;
     return (now / kNanosecondsPerMillisecond * perMillisecond) +
            (now % kNanosecondsPerMillisecond * perMillisecond / kNanosecondsPerMillisecond);
   };
@@ -226,7 +237,7 @@ abi::Calls BlockTask::commonCalls() {
   calls.accessLanes = accessLanes;
   calls.translateHost = [](KernelContext* c, std::uint64_t address, std::uint32_t size) {
     if (address % size != 0) return c->unmapped;
-    std::byte* host = from<BlockTask>(c).grid_.launch().context->memory().translate(address, size);
+    std::byte* host = from<BlockTask>(c).grid().launch().context->memory().translate(address, size);
     return host != nullptr ? host : c->unmapped;
   };
   calls.trap = [](KernelContext* c, std::uint32_t site, std::uint32_t lanes, std::uint32_t cause) {

@@ -3,16 +3,30 @@
 #include <boost/context/detail/fcontext.hpp>
 
 #include "device/exec/access_faults.hpp"
-#include "device/exec/grid.hpp"
+#include "device/exec/cluster.hpp"
+#include "device/exec/grid_task.hpp"
 
 namespace nogpu::device {
 
+struct BlockPlace {
+  Grid& grid;
+  Worker& worker;
+  const Executable& executable;
+  Cluster* cluster = nullptr;  // null for a block on its own
+  unsigned rank = 0;
+};
+
 // A resident block, and then the next one that it claims. Generated code runs on fibers, whose stacks are
 // small: anything that allocates, formats or throws is handed to the worker's own stack.
-class BlockTask : public Task {
+class BlockTask : public GridTask {
  public:
-  BlockTask(Grid& grid, Worker& worker, BlockRange blocks, const abi::Calls& calls);
-  Step run() final;
+  BlockTask(const BlockPlace& place, const abi::Calls& calls);
+  ~BlockTask() override;
+  BlockTask(const BlockTask&) = delete;
+  BlockTask& operator=(const BlockTask&) = delete;
+
+  void assign(ClusterRange clusters) final;
+  Step runAssigned() final;
 
  protected:
   using FiberState = boost::context::detail::fcontext_t;
@@ -55,7 +69,8 @@ class BlockTask : public Task {
   [[noreturn]] void faultAt(unsigned lane, unsigned site, CUresult code, std::string_view what) const;
 
   Context& context() { return context_; }
-  const codegen::KernelTraits& traits() const { return grid_.executable().object.traits; }
+  const codegen::KernelTraits& traits() const { return executable().object.traits; }
+  Cluster& cluster() { return cluster_; }
   void callEntry() { entry_(&context_); }
   StackPool::Shelf& stacks() { return stacks_; }
 
@@ -70,13 +85,15 @@ class BlockTask : public Task {
   void escapeAccessFault();
 
   Context context_{};
-  Grid& grid_;
-  Worker& worker_;
-  BlockRange blocks_;
+  std::optional<Cluster> ownCluster_;
+  Cluster& cluster_;
+  ClusterRange clusters_;
   bool blocksAreAdjacent_ = false;
+  std::uint64_t blocksStarted_ = 0;
+  std::uint64_t blocksSignalled_ = 0;
   abi::KernelEntry entry_;
   StackPool::Shelf& stacks_;
-  std::optional<BlockMemoryPool::Lease> memory_;
+  std::optional<BlockMemoryPool::Lease> memory_;  // parameters, and then local memory
   FaultCatcher catcher_;
   FiberState workerState_ = nullptr;
   Errand errand_;

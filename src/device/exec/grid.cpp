@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "device/exec/strand_task.hpp"
-#include "device/exec/whole_block_task.hpp"
+#include "device/exec/grid_task.hpp"
 #include "machine/settings.hpp"
 #include "support/log.hpp"
 
@@ -15,6 +14,9 @@ namespace {
 // way.
 constexpr std::uint64_t kClaimsLeftPerWorker = 8;
 constexpr std::uint64_t kMostThreadsPerClaim = 32768;
+constexpr std::uint64_t kMostThreadsPerExactClaim = 1024;
+// Until the grids before it end, its blocks will most likely only wait for that.
+constexpr std::size_t kMostClustersStartedEarly = 32;
 constexpr std::uint64_t kWorkspaceBytes = 4096;
 
 std::atomic<std::uint64_t> gridsMade = 0;
@@ -23,9 +25,14 @@ std::atomic<std::uint64_t> gridsMade = 0;
 
 Grid::Grid(Launch launch)
     : launch_(std::move(launch)),
-      executable_(launch_.code->choose(launch_)),
+      executable_(&launch_.code->choose(launch_)),
+      canWait_(executable_.load()->object.traits.canWait),
+      sizeInClusters_{launch_.grid.x / clusterSize().x, launch_.grid.y / clusterSize().y,
+                      launch_.grid.z / clusterSize().z},
       id_(++gridsMade),
-      blockCount_(launch_.grid.count()) {
+      clusterCount_(sizeInClusters_.count()) {
+  if (const auto seed = machine::settings().seed)
+    random_ = std::make_unique<std::mt19937_64>(*seed + (id_ << 32));
   if (!launch_.cooperative) return;
   // Cooperative groups keep their grid barrier here, after a word that holds the size.
   workspace_.emplace(launch_.context->blockMemory(), kWorkspaceBytes);
@@ -33,22 +40,61 @@ Grid::Grid(Launch launch)
   std::memcpy(workspace_->host(), fresh.data(), sizeof fresh);
 }
 
-void Grid::begin(std::function<void(std::optional<Error>)> done) {
+void Grid::begin(std::function<void(std::optional<Error>)> done, Overlap overlap) {
   done_ = std::move(done);
+  overlap_ = std::move(overlap);
   started_ = std::chrono::steady_clock::now();
 }
 
-BlockRange Grid::claim() {
+ClusterRange Grid::claim() {
   if (mustStop()) return {};
   std::uint64_t count = 1;  // a block that can wait must not hold back the ones after it
-  if (!canWait()) {
+  if (!canWait() && !random_) {
     const std::uint64_t left =
-        blockCount_ - std::min(blockCount_, nextBlock_.load(std::memory_order_relaxed));
-    count = std::clamp<std::uint64_t>(left / (kClaimsLeftPerWorker * machine::settings().threads), 1,
-                                      kMostThreadsPerClaim / launch_.block.count());
+        clusterCount_ - std::min(clusterCount_, nextCluster_.load(std::memory_order_relaxed));
+    const bool isExact = executable_.load()->variant.engine == codegen::Engine::Exact;
+    const std::uint64_t most = (isExact ? kMostThreadsPerExactClaim : kMostThreadsPerClaim) /
+                               (launch_.block.count() * clusterSize().count());
+    count = std::max<std::uint64_t>(
+        1, std::min(left / (kClaimsLeftPerWorker * machine::settings().threads), most));
   }
-  const std::uint64_t first = nextBlock_.fetch_add(count);
-  return {first, std::min(first + count, blockCount_)};
+  const std::uint64_t first = nextCluster_.fetch_add(count);
+  return {first, std::min(first + count, clusterCount_)};
+}
+
+Dim3 Grid::firstBlockOf(std::uint64_t cluster) const {
+  const Dim3 place = sizeInClusters_.locate(cluster);
+  return {place.x * clusterSize().x, place.y * clusterSize().y, place.z * clusterSize().z};
+}
+
+std::optional<Dim3> Grid::cancelNextCluster() {
+  const std::uint64_t cluster = nextCluster_++;
+  if (cluster >= clusterCount_) return std::nullopt;
+  countSignals(clusterSize().count());
+  return firstBlockOf(cluster);
+}
+
+void Grid::countSignals(std::uint64_t blocks) {
+  if (overlap_.signalled && (signalledBlocks_ += blocks) == launch_.grid.count()) overlap_.signalled();
+}
+
+std::int64_t Grid::elapsed() const {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now() - started_).count();
+}
+
+const Executable& Grid::bestExecutable() {
+  const Executable* current = executable_;
+  if (current->variant.engine == codegen::Engine::Vector) return *current;
+  const Executable* better = launch_.code->findBetter(launch_, elapsed());
+  if (better != nullptr && hasUnclaimedWork() && executable_.compare_exchange_strong(current, better))
+    recordUsage(*current, elapsed());
+  return *executable_;
+}
+
+void Grid::recordUsage(const Executable& executable, std::int64_t until) {
+  auto& usage = launch_.code->usage().on(executable.variant.engine);
+  ++usage.launches;
+  usage.nanoseconds += until - recordedUntil_.exchange(until);
 }
 
 bool Grid::mustStop() {
@@ -57,17 +103,17 @@ bool Grid::mustStop() {
     abort(Error(CUDA_ERROR_LAUNCH_TIMEOUT, fmt::format("it ran past the timeout of {} s", timeout.count())));
   }
   if (!launch_.context->aborted()) return false;
-  nextBlock_ = blockCount_;
+  nextCluster_ = clusterCount_;
   return true;
 }
 
 std::unique_ptr<Task> Grid::startTask(Worker& worker) {
-  const BlockRange blocks = claim();
-  if (blocks.empty()) return nullptr;
+  const ClusterRange clusters = claim();
+  if (clusters.empty()) return nullptr;
   try {
-    if (executable_.object.traits.runsWholeBlock)
-      return std::make_unique<WholeBlockTask>(*this, worker, blocks);
-    return std::make_unique<StrandTask>(*this, worker, blocks);
+    auto task = (random_ ? makeSeededTask : makeClusterTask)(*this, worker, *executable_);
+    task->assign(clusters);
+    return task;
   } catch (const Error& error) {
     abort(error);
   } catch (const std::bad_alloc&) {
@@ -77,9 +123,8 @@ std::unique_ptr<Task> Grid::startTask(Worker& worker) {
 }
 
 void Grid::finish() {
-  auto& usage = launch_.code->usage().on(executable_.variant.engine);
-  ++usage.launches;
-  usage.nanoseconds += std::chrono::nanoseconds(std::chrono::steady_clock::now() - started_).count();
+  recordUsage(*executable_, elapsed());
+  overlap_ = {};
   workspace_.reset();
   std::exchange(done_, nullptr)(launch_.context->abortCause());
 }
@@ -95,21 +140,29 @@ int Grid::blocksPerSm() {
   return blocksPerSm_;
 }
 
-bool Grid::hasRoomBeside(std::size_t resident) {
-  const std::size_t smCount = launch_.context->gpu().smCount;
-  return resident < smCount || launch_.cooperative || resident < smCount * blocksPerSm();
+std::size_t Grid::mostResidentClusters() {
+  return launch_.context->gpu().smCount * blocksPerSm() / clusterSize().count();
 }
 
-std::string Grid::describeStall(std::size_t resident) {
+bool Grid::fitsBeside(std::size_t residentClusters) {
+  if (residentClusters >= kMostClustersStartedEarly && !prerequisitesEnded()) return false;
+  const bool eachHasAnSm =
+      std::cmp_less_equal((residentClusters + 1) * clusterSize().count(), launch_.context->gpu().smCount);
+  return eachHasAnSm || launch_.cooperative || residentClusters < mostResidentClusters();
+}
+
+bool Grid::hasRoomBeside(std::size_t resident) { return random_ ? resident == 0 : fitsBeside(resident); }
+
+std::string Grid::describeStall() {
   std::string text =
-      fmt::format("kernel {} is stalled: all {} of its resident blocks wait for a write to memory.",
-                  launch_.code->usage().name, resident);
-  if (hasUnclaimedWork()) {
+      fmt::format("kernel {} is stalled: all of its resident blocks wait.", launch_.code->usage().name);
+  if (hasUnclaimedWork() && prerequisitesEnded()) {
     const machine::GpuProfile& gpu = launch_.context->gpu();
     text += fmt::format(
         "\n  {} more blocks cannot start, because the residency limit on {} is {} blocks ({} on each of {} "
         "SMs).",
-        blockCount_ - nextBlock_, gpu.id, blocksPerSm() * gpu.smCount, blocksPerSm(), gpu.smCount);
+        (clusterCount_ - nextCluster_) * clusterSize().count(), gpu.id, blocksPerSm() * gpu.smCount,
+        blocksPerSm(), gpu.smCount);
   }
   return text;
 }
@@ -118,13 +171,13 @@ void Grid::abort(const Error& cause) {
   const std::string reason = fmt::format("error {} in kernel {}: {}", static_cast<int>(cause.code()),
                                          launch_.code->usage().name, cause.what());
   if (launch_.context->abort(Error(cause.code(), reason))) logLine(reason);
-  nextBlock_ = blockCount_;
+  nextCluster_ = clusterCount_;
 }
 
 std::shared_ptr<Grid> prepareGrid(Launch launch) { return std::make_shared<Grid>(std::move(launch)); }
 
-void startGrid(std::shared_ptr<Grid> grid, std::function<void(std::optional<Error>)> done) {
-  grid->begin(std::move(done));
+void startGrid(std::shared_ptr<Grid> grid, std::function<void(std::optional<Error>)> done, Overlap overlap) {
+  grid->begin(std::move(done), std::move(overlap));
   schedule(std::move(grid));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <random>
 
 #include "abi/kernel_context.hpp"
 #include "device/exec/block_memory.hpp"
@@ -9,52 +10,75 @@
 
 namespace nogpu::device {
 
-struct BlockRange {
+struct ClusterRange {
   std::uint64_t next = 0;
   std::uint64_t end = 0;
   bool empty() const { return next >= end; }
 };
 
-// One run of a launch. Its tasks claim blocks in index order.
+// One run of a launch. Its tasks claim clusters in index order.
 class Grid : public Job {
  public:
   explicit Grid(Launch launch);
-  void begin(std::function<void(std::optional<Error>)> done);
+  void begin(std::function<void(std::optional<Error>)> done, Overlap overlap);
 
   const Launch& launch() const { return launch_; }
-  const Executable& executable() const { return executable_; }
+  // The exact engine's code gives way to vector code once that is compiled.
+  const Executable& bestExecutable();
+  Dim3 clusterSize() const { return launch_.cluster.value_or(Dim3{}); }
+  Dim3 sizeInClusters() const { return sizeInClusters_; }
+  // Only under a seed, when the grid has one worker.
+  std::mt19937_64& random() { return *random_; }
   std::uint64_t id() const { return id_; }
   std::uint64_t workspaceAddress() const { return workspace_ ? workspace_->address() : 0; }
 
-  BlockRange claim();
+  ClusterRange claim();
+  // Takes a cluster that has not started out of the launch, and gives its first block.
+  std::optional<Dim3> cancelNextCluster();
+  Dim3 firstBlockOf(std::uint64_t cluster) const;
+  // Whether the GPU could hold one more cluster.
+  bool fitsBeside(std::size_t residentClusters);
+  // Of blocks that have signalled their dependents or ended.
+  void countSignals(std::uint64_t blocks);
+  bool prerequisitesEnded() const { return !overlap_.prerequisitesEnded || overlap_.prerequisitesEnded(); }
   // Whether a fault or the timeout has ended the context's work.
   bool mustStop();
 
   int priority() const override { return launch_.priority; }
-  bool hasUnclaimedWork() const override { return nextBlock_ < blockCount_; }
+  bool hasUnclaimedWork() const override { return nextCluster_ < clusterCount_; }
+  bool takesAnotherWorker(std::size_t tasks) const override { return tasks == 0 || !random_; }
   std::unique_ptr<Task> startTask(Worker& worker) override;
   void finish() override;
-  bool canWait() const override { return executable_.object.traits.canWait; }
-  std::uint64_t claimedParts() const override { return nextBlock_; }
+  bool canWait() const override { return canWait_; }
+  std::uint64_t claimedParts() const override { return nextCluster_; }
   bool hasRoomBeside(std::size_t resident) override;
-  std::string describeStall(std::size_t resident) override;
+  std::string describeStall() override;
   bool hostCanWake() const override { return launch_.context->memory().sharesMemory(); }
   // Says why, naming the kernel, and makes the error sticky.
   void abort(const Error& cause) override;
 
  private:
+  std::int64_t elapsed() const;
   int blocksPerSm();
+  std::size_t mostResidentClusters();
+  void recordUsage(const Executable& executable, std::int64_t until);
 
   Launch launch_;
-  const Executable& executable_;
+  std::atomic<const Executable*> executable_;
+  bool canWait_;
+  Dim3 sizeInClusters_;
   std::uint64_t id_;
-  std::uint64_t blockCount_;
+  std::uint64_t clusterCount_;
   std::optional<BlockMemoryPool::Lease> workspace_;
   std::function<void(std::optional<Error>)> done_;
   std::chrono::steady_clock::time_point started_;
+  std::atomic<std::int64_t> recordedUntil_ = 0;  // nanoseconds from the start
+  Overlap overlap_;
+  std::atomic<std::uint64_t> signalledBlocks_ = 0;
+  std::unique_ptr<std::mt19937_64> random_;
   std::once_flag askedResidency_;
   int blocksPerSm_ = 1;
-  alignas(64) std::atomic<std::uint64_t> nextBlock_ = 0;
+  alignas(64) std::atomic<std::uint64_t> nextCluster_ = 0;
 };
 
 }  // namespace nogpu::device

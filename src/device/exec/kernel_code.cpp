@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen/kernel_cache.hpp"
+#include "device/exec/own_threads.hpp"
 #include "machine/settings.hpp"
 #include "support/log.hpp"
 
@@ -14,10 +15,13 @@ namespace {
 using codegen::Engine;
 using codegen::Variant;
 
-// Vector code takes several times longer to compile, so auto uses it only where the launch can pay that back.
+// Vector code takes several times longer to compile. So under auto, only a launch that is sure to pay that
+// back waits for it. One that is likely to starts on the exact engine while it compiles, and the rest earn it
+// by their time.
+constexpr std::uint64_t kThreadsWorthWaiting = 131072;
 constexpr std::uint64_t kThreadsWorthVectorCode = 16384;
 constexpr std::uint64_t kLoopingThreadsWorthVectorCode = 1024;
-constexpr std::int64_t kExactNanosecondsWorthVectorCode = 20'000'000;
+constexpr std::int64_t kExactNanosecondsWorthVectorCode = 5'000'000;
 constexpr std::uint64_t kSmallestBlockWorthVectorCode = 3;
 // A program that tries many block sizes must not pay a compile for each.
 constexpr std::ptrdiff_t kMostSpecialisedVariants = 8;
@@ -30,6 +34,18 @@ struct UsageList {
 UsageList& usageList() {
   static auto* const list = new UsageList;
   return *list;
+}
+
+Variant exactVariant(const Launch& launch) {
+  return {.registeredHostMemory = launch.context->memory().hasRegisteredHostMemory(),
+          .seeded = machine::settings().seed.has_value(),
+          .countsInstructions = machine::settings().countsInstructions};
+}
+
+// A seed varies the order of lanes too, which only the exact engine can do.
+bool choosesByItself(const Launch& launch) {
+  return machine::settings().engine == machine::EngineChoice::Auto && !machine::settings().seed &&
+         launch.block.count() >= kSmallestBlockWorthVectorCode;
 }
 
 std::string demangle(const std::string& name) {
@@ -50,19 +66,49 @@ KernelCode::KernelCode(std::shared_ptr<const ptx::Program> program, const ptx::K
 }
 
 const Executable& KernelCode::choose(const Launch& launch) {
-  const std::scoped_lock lock(mutex_);
-  const machine::EngineChoice choice = machine::settings().engine;
-  const Variant exact{.registeredHostMemory = launch.context->memory().hasRegisteredHostMemory()};
-  const bool tinyBlock = launch.block.count() < kSmallestBlockWorthVectorCode;
-  if (choice == machine::EngineChoice::Vector || (choice == machine::EngineChoice::Auto && !tinyBlock)) {
-    const Variant variant = vectorVariant(launch);
-    const Executable* vector = find(variant, Source::CacheOnly);
-    if (vector == nullptr && (choice == machine::EngineChoice::Vector || deservesVectorCode(launch, exact))) {
-      vector = find(variant, Source::Compile);
+  std::unique_lock lock(mutex_);
+  const bool isForced = machine::settings().engine == machine::EngineChoice::Vector;
+  if (!isForced && !choosesByItself(launch)) return findOrCompile(exactVariant(launch));
+  const Variant variant = vectorVariant(launch);
+  const std::uint64_t threads = std::min(launch.grid.count(), kThreadsWorthWaiting) * launch.block.count();
+  const bool waits = isForced || threads >= kThreadsWorthWaiting ||
+                     usage_->exact.nanoseconds >= kExactNanosecondsWorthVectorCode;
+  if (waits) compiled_.wait(lock, [&] { return inBackground_ != variant; });
+  const Executable* vector = waits ? &findOrCompile(variant) : find(variant);
+  if (vector != nullptr) return vector->code ? *vector : findOrCompile(exactVariant(launch));
+  if (threads >= kThreadsWorthVectorCode) compileInBackground(variant);
+  const Executable& exact = findOrCompile(exactVariant(launch));
+  if (threads >= kLoopingThreadsWorthVectorCode && exact.object.traits.hasLoops) compileInBackground(variant);
+  return exact;
+}
+
+const Executable* KernelCode::findBetter(const Launch& launch, std::int64_t nanoseconds) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || !choosesByItself(launch)) return nullptr;
+  const Variant variant = vectorVariant(launch);
+  const auto known = std::ranges::find(executables_, variant, &Executable::variant);
+  if (known != executables_.end()) return known->code ? &*known : nullptr;
+  if (usage_->exact.nanoseconds + nanoseconds >= kExactNanosecondsWorthVectorCode)
+    compileInBackground(variant);
+  return nullptr;
+}
+
+void KernelCode::compileInBackground(const Variant& variant) {
+  if (inBackground_) return;
+  inBackground_ = variant;
+  startOwnThread("nogpu-compiler", [self = shared_from_this(), variant] {
+    std::unique_lock lock(self->mutex_, std::defer_lock);
+    try {
+      codegen::KernelObject object = self->compile(variant);
+      lock.lock();
+      self->add(variant, std::move(object));
+    } catch (const std::exception& error) {
+      if (!lock) lock.lock();
+      self->add(variant, {.declined = error.what()});
     }
-    if (vector != nullptr && vector->code) return *vector;
-  }
-  return *find(exact, Source::Compile);
+    self->inBackground_.reset();
+    self->compiled_.notify_all();
+  });
 }
 
 Variant KernelCode::vectorVariant(const Launch& launch) const {
@@ -71,9 +117,9 @@ Variant KernelCode::vectorVariant(const Launch& launch) const {
   const auto hasThisBlock = [&](const Executable& other) {
     return other.variant.block == block && other.variant.dynamicSharedBytes == launch.dynamicSharedBytes;
   };
-  Variant variant{.engine = Engine::Vector,
-                  .wholeRows = block.count() == block.x || block.x % abi::kWarpSize == 0,
-                  .registeredHostMemory = launch.context->memory().hasRegisteredHostMemory()};
+  Variant variant = exactVariant(launch);
+  variant.engine = Engine::Vector;
+  variant.wholeRows = block.count() == block.x || block.x % abi::kWarpSize == 0;
   if (std::ranges::any_of(executables_, hasThisBlock) ||
       std::ranges::count_if(executables_, isSpecialised) < kMostSpecialisedVariants) {
     variant.block = block;
@@ -82,34 +128,34 @@ Variant KernelCode::vectorVariant(const Launch& launch) const {
   return variant;
 }
 
-bool KernelCode::deservesVectorCode(const Launch& launch, const Variant& exact) {
-  const std::uint64_t threads = std::min(launch.grid.count(), kThreadsWorthVectorCode) * launch.block.count();
-  if (threads >= kThreadsWorthVectorCode || usage_->exact.nanoseconds >= kExactNanosecondsWorthVectorCode)
-    return true;
-  return threads >= kLoopingThreadsWorthVectorCode && find(exact, Source::Compile)->object.traits.hasLoops;
-}
-
-const Executable* KernelCode::find(const Variant& variant, Source source) {
+const Executable* KernelCode::find(const Variant& variant) {
   const auto known = std::ranges::find(executables_, variant, &Executable::variant);
   if (known != executables_.end()) return &*known;
+  if (std::ranges::find(notInCache_, variant) != notInCache_.end()) return nullptr;
+  if (auto object = codegen::findCached(*program_, kernel_, variant))
+    return &add(variant, std::move(*object));
+  notInCache_.push_back(variant);
+  return nullptr;
+}
 
-  std::optional<codegen::KernelObject> object;
-  if (std::ranges::find(notInCache_, variant) == notInCache_.end()) {
-    object = codegen::findCached(*program_, kernel_, variant);
-    if (!object) notInCache_.push_back(variant);
-  }
-  if (!object && source == Source::CacheOnly) return nullptr;
-  if (!object) {
-    const auto start = std::chrono::steady_clock::now();
-    object = codegen::compileAndCache(*program_, kernel_, variant);
-    usage_->compileNanoseconds += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
-  }
+const Executable& KernelCode::findOrCompile(const Variant& variant) {
+  const Executable* found = find(variant);
+  return found != nullptr ? *found : add(variant, compile(variant));
+}
 
+codegen::KernelObject KernelCode::compile(const Variant& variant) {
+  const auto start = std::chrono::steady_clock::now();
+  codegen::KernelObject object = codegen::compileAndCache(*program_, kernel_, variant);
+  usage_->compileNanoseconds += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
+  return object;
+}
+
+const Executable& KernelCode::add(const Variant& variant, codegen::KernelObject object) {
   // Built apart, so that a failure to load leaves no half-made entry.
   std::list<Executable> made(1);
   Executable& executable = made.front();
   executable.variant = variant;
-  executable.object = std::move(*object);
+  executable.object = std::move(object);
   if (executable.object.declined.empty()) {
     executable.code.emplace(std::exchange(executable.object.elf, {}));
   } else {
@@ -117,7 +163,7 @@ const Executable* KernelCode::find(const Variant& variant, Source source) {
     usage_->declined = executable.object.declined;
   }
   executables_.splice(executables_.end(), made);
-  return &executable;
+  return executable;
 }
 
 std::shared_ptr<KernelCode> makeKernelCode(std::shared_ptr<const ptx::Program> program,
@@ -137,6 +183,8 @@ void printKernelStats() {
       engines += fmt::format(
           "{}, {} {}, {:.3f} ms on the CPU; ", engine == Engine::Vector ? "vector" : "exact", launches,
           launches == 1 ? "launch" : "launches", milliseconds(kernel->on(engine).nanoseconds));
+      if (machine::settings().countsInstructions)
+        engines += fmt::format("{} instructions; ", kernel->on(engine).instructions.load());
     }
     if (engines.empty()) continue;
     log("stats: {}: {}{:.0f} ms compiling{}", kernel->name, engines, milliseconds(kernel->compileNanoseconds),

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -24,6 +25,7 @@ struct KernelUsage {
   struct OnEngine {
     std::atomic<std::uint64_t> launches = 0;
     std::atomic<std::int64_t> nanoseconds = 0;
+    std::atomic<std::uint64_t> instructions = 0;
   };
   OnEngine& on(codegen::Engine engine) { return engine == codegen::Engine::Vector ? vector : exact; }
 
@@ -35,7 +37,7 @@ struct KernelUsage {
   std::string declined;
 };
 
-class KernelCode {
+class KernelCode : public std::enable_shared_from_this<KernelCode> {
  public:
   KernelCode(std::shared_ptr<const ptx::Program> program, const ptx::KernelInfo& kernel);
 
@@ -44,12 +46,17 @@ class KernelCode {
 
   // Picks the engine for this launch, and compiles if need be.
   const Executable& choose(const Launch& launch);
+  // For a launch that has run this long on the exact engine: its vector code, if that is ready. It never
+  // waits.
+  const Executable* findBetter(const Launch& launch, std::int64_t nanoseconds);
 
  private:
-  enum class Source : std::uint8_t { CacheOnly, Compile };
   codegen::Variant vectorVariant(const Launch& launch) const;
-  const Executable* find(const codegen::Variant& variant, Source source);
-  bool deservesVectorCode(const Launch& launch, const codegen::Variant& exact);
+  const Executable* find(const codegen::Variant& variant);
+  const Executable& findOrCompile(const codegen::Variant& variant);
+  const Executable& add(const codegen::Variant& variant, codegen::KernelObject object);
+  codegen::KernelObject compile(const codegen::Variant& variant);
+  void compileInBackground(const codegen::Variant& variant);
 
   std::shared_ptr<const ptx::Program> program_;
   const ptx::KernelInfo& kernel_;
@@ -57,6 +64,8 @@ class KernelCode {
   std::mutex mutex_;
   std::list<Executable> executables_;
   std::vector<codegen::Variant> notInCache_;
+  std::optional<codegen::Variant> inBackground_;
+  std::condition_variable compiled_;
 };
 
 }  // namespace nogpu::device

@@ -57,6 +57,7 @@ struct Launch {
   ExecutionContext* context = nullptr;
   Dim3 grid;
   Dim3 block;
+  std::optional<Dim3> cluster;  // in blocks; it divides `grid`
   std::uint32_t dynamicSharedBytes = 0;
   std::uint32_t stackLimitBytes = 1024;
   std::vector<std::byte> parameters;
@@ -70,8 +71,18 @@ struct Launch {
 // Chooses the engine and compiles, on the calling thread. Throws Error if the kernel cannot run.
 std::shared_ptr<Grid> prepareGrid(Launch launch);
 
+// How a grid overlaps its neighbours in a stream. Both run on a worker, must not block, and may be empty.
+struct Overlap {
+  // Called at most once, before `done`, when every block has signalled its dependents or ended. It is not
+  // called for a kernel that never signals.
+  std::function<void()> signalled;
+  // Whether the grids before it have ended, for griddepcontrol.wait.
+  std::function<bool()> prerequisitesEnded;
+};
+
 // Runs the grid once on the workers. `done` runs on a worker and must not block; a fault is already logged.
-void startGrid(std::shared_ptr<Grid> grid, std::function<void(std::optional<Error> fault)> done);
+void startGrid(std::shared_ptr<Grid> grid, std::function<void(std::optional<Error> fault)> done,
+               Overlap overlap = {});
 
 // Runs chunk(0) to chunk(count - 1) on the workers, then `done`. Neither may block or throw. `count` is not
 // 0.

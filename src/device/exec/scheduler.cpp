@@ -1,17 +1,15 @@
 #include "device/exec/scheduler.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "device/exec/access_faults.hpp"
 #include "device/exec/host_waits.hpp"
+#include "device/exec/own_threads.hpp"
 #include "machine/settings.hpp"
 #include "support/log.hpp"
 
@@ -32,6 +30,9 @@ constexpr Clock::duration kLongestStallStep = 100ms;
 constexpr Clock::duration kIdleSpin = 50us;
 constexpr unsigned kStuckRoundsBeforeSleep = 2000;
 constexpr Clock::duration kStuckSleep = 100us;
+
+// Whether this thread is a worker that is about to look for more work.
+thread_local bool isBetweenJobs = false;
 
 struct JobEntry {
   std::shared_ptr<Job> job;
@@ -76,6 +77,8 @@ struct WorkerState {
   Worker worker;
   std::vector<Resident> residents;
   std::vector<std::pair<std::shared_ptr<JobEntry>, std::size_t>> admissions;
+  bool hasWorked = false;
+  Clock::time_point spinUntil;
   unsigned stuckRounds = 0;
   std::uint64_t progressSeen = 0;
   Clock::time_point lastStuckRound;
@@ -93,14 +96,7 @@ class Scheduler {
  public:
   Scheduler() {
     installAccessFaultHandler();
-    // Workers inherit this mask: the program's signal handlers must not run on a fiber's small stack.
-    sigset_t blocked;
-    sigset_t previous;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    for (int i = 0; i < machine::settings().threads; ++i) std::thread([this] { work(); }).detach();
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    for (int i = 0; i < machine::settings().threads; ++i) startOwnThread("nogpu-worker", [this] { work(); });
   }
 
   void add(std::shared_ptr<Job> job) {
@@ -113,22 +109,23 @@ class Scheduler {
       jobs_.insert(place, std::move(entry));
       ++jobsAdded_;
     }
-    wake_.notify_all();
+    // Whoever takes the job wakes the others, if it has work for them.
+    if (!isBetweenJobs && spinners_ == 0) wake_.notify_one();
   }
 
  private:
   [[noreturn]] void work() {
-    pthread_setname_np(pthread_self(), "nogpu-worker");
     prepareThreadForKernels();
     WorkerState state;
     state.worker.jobsAdded_ = &jobsAdded_;
     for (;;) {
       planAdmissions(state);
       if (state.residents.empty() && state.admissions.empty()) {
-        awaitJob(state.worker);
+        awaitJob(state);
         continue;
       }
       for (const auto& [entry, count] : state.admissions) admit(state, entry, count);
+      if (!state.admissions.empty()) wakeIfWorkIsLeft();
       state.admissions.clear();
       if (runRound(state)) {
         progress_.fetch_add(1, std::memory_order_relaxed);
@@ -148,12 +145,21 @@ class Scheduler {
       if (!entry->job->hasUnclaimedWork()) continue;
       const std::size_t own = state.tasksOf(*entry);
       if (own == 0) {
+        if (!entry->job->takesAnotherWorker(entry->tasks)) continue;
         state.admissions.emplace_back(entry, 1);
       } else if (entry->blockedTasks == entry->tasks || isOverdue(*entry)) {
         state.admissions.emplace_back(entry, own);
       }
       if (state.residents.empty()) break;
     }
+  }
+
+  void wakeIfWorkIsLeft() {
+    if (sleepers_ == 0) return;
+    std::unique_lock lock(mutex_);
+    if (std::ranges::none_of(jobs_, [](const auto& entry) { return entry->job->hasUnclaimedWork(); })) return;
+    lock.unlock();
+    wake_.notify_all();
   }
 
   static bool isOverdue(JobEntry& entry) {
@@ -178,6 +184,7 @@ class Scheduler {
       auto task = entry->job->hasRoomBeside(others) ? entry->job->startTask(state.worker) : nullptr;
       if (task == nullptr) return release(*entry);
       state.residents.push_back({entry, std::move(task)});
+      state.hasWorked = true;
     }
   }
 
@@ -187,7 +194,9 @@ class Scheduler {
       if (--entry.tasks != 0 || entry.job->hasUnclaimedWork()) return;
       std::erase_if(jobs_, [&](const auto& other) { return other.get() == &entry; });
     }
+    isBetweenJobs = true;
     entry.job->finish();
+    isBetweenJobs = false;
   }
 
   // False if every task is stuck.
@@ -206,17 +215,23 @@ class Scheduler {
     return progressed;
   }
 
-  void awaitJob(Worker& worker) {
-    const auto arrived = [&] { return jobsAdded_ != worker.jobsSeen_; };
-    for (const auto until = Clock::now() + kIdleSpin; Clock::now() < until; std::this_thread::yield()) {
-      if (arrived()) return;
-    }
+  // Only a worker that has had work lately spins, so a stream of one-block kernels keeps one core busy.
+  void awaitJob(WorkerState& state) {
+    const auto arrived = [&] { return jobsAdded_ != state.worker.jobsSeen_; };
+    if (std::exchange(state.hasWorked, false)) state.spinUntil = Clock::now() + kIdleSpin;
+    ++spinners_;
+    while (!arrived() && Clock::now() < state.spinUntil) std::this_thread::yield();
+    --spinners_;
+    if (arrived()) return;
     std::unique_lock lock(mutex_);
-    if (wake_.wait_for(lock, 1s, arrived)) return;
-    lock.unlock();
-    worker.stacks_.trim();
-    lock.lock();
-    wake_.wait(lock, arrived);
+    ++sleepers_;
+    if (!wake_.wait_for(lock, 1s, arrived)) {
+      lock.unlock();
+      state.worker.stacks_.trim();
+      lock.lock();
+      wake_.wait(lock, arrived);
+    }
+    --sleepers_;
   }
 
   void pauseWhileStuck(WorkerState& state) {
@@ -247,7 +262,7 @@ class Scheduler {
     for (const Resident& resident : state.residents) {
       JobEntry& entry = *resident.entry;
       if (!std::exchange(entry.stallReported, true)) {
-        log("{}\n  {}", entry.job->describeStall(entry.tasks), resident.task->describeWait());
+        log("{}\n  {}", entry.job->describeStall(), resident.task->describeWait());
       }
       if (hopeless)
         entry.job->abort(Error(CUDA_ERROR_LAUNCH_TIMEOUT, "it is stalled, and nothing could wake it"));
@@ -259,6 +274,8 @@ class Scheduler {
   std::vector<std::shared_ptr<JobEntry>> jobs_;  // by priority, then by age
   std::atomic<std::uint64_t> jobsAdded_ = 0;
   std::atomic<std::uint64_t> progress_ = 0;
+  std::atomic<int> spinners_ = 0;
+  std::atomic<int> sleepers_ = 0;
 };
 
 void schedule(std::shared_ptr<Job> job) {

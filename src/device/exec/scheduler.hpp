@@ -45,6 +45,7 @@ class Job {
   virtual ~Job() = default;
   virtual int priority() const = 0;
   virtual bool hasUnclaimedWork() const = 0;
+  virtual bool takesAnotherWorker(std::size_t /*tasks*/) const { return true; }
   // Null if there is nothing left to claim.
   virtual std::unique_ptr<Task> startTask(Worker& worker) = 0;
   // Called once, after the last task has been destroyed.
@@ -55,7 +56,7 @@ class Job {
   virtual std::uint64_t claimedParts() const { return 0; }
   // Whether one more task fits beside `resident` others. The answer can be slow the first time.
   virtual bool hasRoomBeside(std::size_t /*resident*/) { return true; }
-  virtual std::string describeStall(std::size_t /*resident*/) { return {}; }
+  virtual std::string describeStall() { return {}; }
   virtual bool hostCanWake() const { return true; }
   virtual void abort(const Error& /*cause*/) {}
 };

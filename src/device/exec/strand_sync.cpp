@@ -13,6 +13,7 @@ void StrandTask::keepLanes(std::uint32_t live) {
   const std::uint32_t exited = strand().lanes & ~live;
   if (exited == 0) return;
   Warp& warp = *warp_;
+  cluster().exit(std::popcount(exited), std::popcount(exited & lanesAtClusterBarrier()));
   strand().lanes &= live;
   warp.liveLanes &= ~exited;
   if (warp.liveLanes == 0) liveWarps_ &= ~warpBit(warp);
@@ -26,6 +27,10 @@ void StrandTask::keepLanes(std::uint32_t live) {
 
 std::uint32_t StrandTask::barrier(unsigned site, abi::BarrierOp op, unsigned id, std::uint32_t threads,
                                   std::uint32_t truths) {
+  if (op == abi::BarrierOp::ClusterArrive || op == abi::BarrierOp::ClusterWait) {
+    clusterBarrier(site, op);
+    return 0;
+  }
   if (id >= abi::kBarrierCount || threads % abi::kWarpSize != 0) {
     onWorkerStack([&] {
       faultAt(std::countr_zero(strand().lanes) - firstLane(), site, CUDA_ERROR_ILLEGAL_INSTRUCTION,
@@ -46,6 +51,22 @@ std::uint32_t StrandTask::barrier(unsigned site, abi::BarrierOp op, unsigned id,
   checkWarpArrival(id);
   suspend();
   return strand().result;
+}
+
+std::uint32_t StrandTask::lanesAtClusterBarrier() {
+  return warp_->clusterPhase == cluster().phase() ? warp_->lanesAtClusterBarrier : 0;
+}
+
+void StrandTask::clusterBarrier(unsigned site, abi::BarrierOp op) {
+  if (op == abi::BarrierOp::ClusterWait) {
+    for (unsigned round = 0; (lanesAtClusterBarrier() & strand().lanes) != 0; ++round)
+      poll(site, round, true);
+    return;
+  }
+  const std::uint32_t arriving = strand().lanes & ~lanesAtClusterBarrier();
+  warp_->lanesAtClusterBarrier = lanesAtClusterBarrier() | arriving;
+  warp_->clusterPhase = cluster().phase();
+  cluster().arrive(std::popcount(arriving));
 }
 
 // A warp arrives as a whole, once all its live lanes are at the barrier.
@@ -138,8 +159,14 @@ void StrandTask::completeMeetings(std::uint32_t candidates) {
 
 std::uint32_t StrandTask::converge(unsigned site, std::uint32_t lanes) {
   strand().result = lanes << firstLane();
-  if (warp_->ready == 0 && warp_->converging == 0) return strand().result;
-  waitIn(warp_->converging, site);
+  if (seeded_) {
+    mayEndByItself_ = mayEndByItself_ || !std::exchange(strand().isStuck, false);
+    makeReady(*warp_, bit(strandIndex_));
+  } else if (warp_->ready == 0 && warp_->converging == 0) {
+    return strand().result;
+  } else {
+    waitIn(warp_->converging, site);
+  }
   suspend();
   return strand().result;
 }
@@ -165,6 +192,7 @@ void StrandTask::releaseConverged() {
 void StrandTask::poll(unsigned site, std::uint32_t iteration, bool futile) {
   advanced_ = advanced_ || iteration == 0;
   mayEndByItself_ = mayEndByItself_ || !futile;
+  strand().isStuck = futile;
   waitIn(warp_->polling, site);
   pollingWarps_ |= warpBit(*warp_);
   suspend();

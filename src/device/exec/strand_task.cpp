@@ -7,10 +7,11 @@
 
 namespace nogpu::device {
 
-StrandTask::StrandTask(Grid& grid, Worker& worker, BlockRange blocks)
-    : BlockTask(grid, worker, blocks, calls()),
+StrandTask::StrandTask(const BlockPlace& place)
+    : BlockTask(place, calls()),
       groupIsWarp_(traits().groupSize == abi::kWarpSize),
-      warps_(divideRoundingUp(grid.launch().block.count(), abi::kWarpSize)) {}
+      seeded_(place.executable.variant.seeded),
+      warps_(divideRoundingUp(place.grid.launch().block.count(), abi::kWarpSize)) {}
 
 StrandTask::~StrandTask() {
   for (const Warp& warp : warps_) {
@@ -57,6 +58,11 @@ const abi::Calls& StrandTask::calls() {
     calls.sleep = [](KernelContext* c, Word site, Word live, Word nanoseconds) {
       kWithLanes(c, live).sleep(site, nanoseconds);
     };
+    calls.awaitPrerequisites = [](KernelContext* c, Word site) {
+      auto& self = from<StrandTask>(c);
+      while (!self.grid().prerequisitesEnded()) self.poll(site, 1, true);
+      c->hasPrerequisites = 0;
+    };
     calls.yield = [](KernelContext* c) {
       auto& self = from<StrandTask>(c);
       self.refillBudget();
@@ -100,11 +106,16 @@ void StrandTask::startBlock() {
 }
 
 Task::Step StrandTask::runBlock() {
-  outOfBudget_ = advanced_ = mayEndByItself_ = false;
-  for (const unsigned index : SetBits(std::exchange(pollingWarps_, 0))) {
-    makeReady(warps_[index], std::exchange(warps_[index].polling, 0));
+  const bool resumesPollers = std::exchange(outOfBudget_, false);
+  advanced_ = mayEndByItself_ = false;
+  // Under a seed a round can take many steps, and waking these at each would make a stall look like work.
+  if (!seeded_ || readyWarps_ == 0 || resumesPollers) {
+    for (const unsigned index : SetBits(std::exchange(pollingWarps_, 0))) {
+      makeReady(warps_[index], std::exchange(warps_[index].polling, 0));
+    }
   }
-  while (readyWarps_ != 0 && !outOfBudget_) {
+  if (seeded_) runAtRandom();
+  while (!seeded_ && readyWarps_ != 0 && !outOfBudget_) {
     for (const unsigned index : SetBits(readyWarps_)) {
       warp_ = &warps_[index];
       runWarp();
@@ -128,6 +139,24 @@ void StrandTask::runWarp() {
     if (warp.ready == 0 && warp.converging != 0) releaseConverged();
   } while (warp.ready != 0 && !outOfBudget_);
   if (warp.ready == 0) readyWarps_ &= ~warpBit(warp);
+}
+
+// Gives way to other blocks after a random number of turns.
+void StrandTask::runAtRandom() {
+  constexpr unsigned kLongestRunLog2 = 9;
+  std::mt19937_64& random = grid().random();
+  const auto pick = [&](std::uint32_t among) {
+    for (unsigned skipped = random() % std::popcount(among); skipped > 0; --skipped) among &= among - 1;
+    return std::countr_zero(among);
+  };
+  for (unsigned turns = 1U << (random() % kLongestRunLog2); turns > 0 && readyWarps_ != 0; --turns) {
+    warp_ = &warps_[pick(readyWarps_)];
+    const unsigned index = pick(warp_->ready);
+    const std::uint32_t site = warp_->strands[index].site;
+    runStrand(index);
+    advanced_ = advanced_ || (hasBit(warp_->atBarrier, index) && warp_->strands[index].site != site);
+    if (warp_->ready == 0) readyWarps_ &= ~warpBit(*warp_);
+  }
 }
 
 void StrandTask::select(unsigned index) {
@@ -158,7 +187,7 @@ void StrandTask::fiberMain() {
   for (;;) {
     callEntry();
     retireStrand();
-    if (groupIsWarp_ || warp_->ready == 0) return;
+    if (groupIsWarp_ || seeded_ || warp_->ready == 0) return;
     const unsigned next = std::countr_zero(warp_->ready);
     if (warp_->strands[next].fiber != nullptr) return;
     warp_->strands[next].stackTop = strand().stackTop;

@@ -12,7 +12,7 @@ namespace nogpu::device {
 // it splits.
 class StrandTask final : public BlockTask {
  public:
-  StrandTask(Grid& grid, Worker& worker, BlockRange blocks);
+  explicit StrandTask(const BlockPlace& place);
   ~StrandTask() override;
   StrandTask(const StrandTask&) = delete;
   StrandTask& operator=(const StrandTask&) = delete;
@@ -26,6 +26,7 @@ class StrandTask final : public BlockTask {
     std::uint32_t lanes = 0;  // of the warp
     std::uint32_t site = 0;
     std::uint32_t result = 0;
+    bool isStuck = false;  // its next access only looks again at what it waits for
     std::uint8_t barrier = 0;
     abi::BarrierOp barrierOp = abi::BarrierOp::Sync;
   };
@@ -47,6 +48,8 @@ class StrandTask final : public BlockTask {
     std::uint32_t atBarrier = 0;
     std::array<std::uint32_t, abi::kBarrierCount> lanesAtBarrier{};
     std::array<Strand, abi::kWarpSize> strands;
+    std::uint32_t lanesAtClusterBarrier = 0;  // in clusterPhase
+    std::uint64_t clusterPhase = 0;
     WarpMeeting meetingPlace;
     std::unique_ptr<abi::WarpWords> routineWords;
     std::uint32_t routinesRun = 0;
@@ -70,6 +73,7 @@ class StrandTask final : public BlockTask {
   void startBlock();
   Step runBlock();
   void runWarp();
+  void runAtRandom();
   void runStrand(unsigned index);
   void select(unsigned index);
   void occupyStack(unsigned index);
@@ -85,6 +89,8 @@ class StrandTask final : public BlockTask {
   void keepLanes(std::uint32_t live);
   std::uint32_t barrier(unsigned site, abi::BarrierOp op, unsigned id, std::uint32_t threads,
                         std::uint32_t truths);
+  void clusterBarrier(unsigned site, abi::BarrierOp op);
+  std::uint32_t lanesAtClusterBarrier();
   void checkWarpArrival(unsigned id);
   void checkRelease(unsigned id);
   void warpOperation(unsigned site, abi::WarpOp op, abi::ReduceOp reduction);
@@ -97,6 +103,7 @@ class StrandTask final : public BlockTask {
   void sleep(unsigned site, std::uint32_t nanoseconds);
 
   const bool groupIsWarp_;
+  const bool seeded_;
   std::vector<Warp> warps_;
   std::array<Barrier, abi::kBarrierCount> barriers_{};
   std::uint32_t liveWarps_ = 0;

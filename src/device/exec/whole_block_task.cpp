@@ -2,8 +2,8 @@
 
 namespace nogpu::device {
 
-WholeBlockTask::WholeBlockTask(Grid& grid, Worker& worker, BlockRange blocks)
-    : BlockTask(grid, worker, blocks, calls()), stackTop_(stacks().take()) {}
+WholeBlockTask::WholeBlockTask(const BlockPlace& place)
+    : BlockTask(place, calls()), stackTop_(stacks().take()) {}
 
 WholeBlockTask::~WholeBlockTask() { stacks().giveBack(stackTop_); }
 
@@ -15,20 +15,28 @@ const abi::Calls& WholeBlockTask::calls() {
       self.refillBudget();
       self.suspend();
     };
+    calls.awaitPrerequisites = [](abi::KernelContext* context, std::uint32_t /*site*/) {
+      auto& self = from<WholeBlockTask>(context);
+      while (!self.grid().prerequisitesEnded()) {
+        self.step_ = Step::Stuck;
+        self.suspend();
+      }
+      context->hasPrerequisites = 0;
+    };
     return calls;
   }();
   return kCalls;
 }
 
 Task::Step WholeBlockTask::runBlocks() {
-  if (std::exchange(finished_, false)) fiber_ = makeFiber(stackTop_);
+  if (std::exchange(step_, Step::Working) == Step::Finished) fiber_ = makeFiber(stackTop_);
   fiber_ = resume(fiber_, stackTop_);
-  return finished_ ? Step::Finished : Step::Working;
+  return step_;
 }
 
 void WholeBlockTask::fiberMain() {
   while (advanceBlock()) callEntry();
-  finished_ = true;
+  step_ = Step::Finished;
 }
 
 }  // namespace nogpu::device

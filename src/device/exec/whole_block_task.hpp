@@ -7,10 +7,12 @@ namespace nogpu::device {
 // For vector code that loops over a block's warps itself, and so needs one fiber for all of them.
 class WholeBlockTask final : public BlockTask {
  public:
-  WholeBlockTask(Grid& grid, Worker& worker, BlockRange blocks);
+  explicit WholeBlockTask(const BlockPlace& place);
   ~WholeBlockTask() override;
   WholeBlockTask(const WholeBlockTask&) = delete;
   WholeBlockTask& operator=(const WholeBlockTask&) = delete;
+
+  std::string describeWait() const override { return "its blocks wait for the kernel before it to end"; }
 
  private:
   static const abi::Calls& calls();
@@ -19,7 +21,7 @@ class WholeBlockTask final : public BlockTask {
 
   std::byte* stackTop_;
   FiberState fiber_ = nullptr;
-  bool finished_ = true;
+  Step step_ = Step::Finished;
 };
 
 }  // namespace nogpu::device

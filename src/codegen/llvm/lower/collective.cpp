@@ -39,10 +39,10 @@ void emitBarrier(Emitter& e) {
     e.ops().warpSync(e.source(0).ir(), e.site());
   } else if (!e.has("cluster")) {
     emitBlockBarrier(e);
-  } else if (e.has("wait")) {
-    // A cluster is one block, and a thread that waits has arrived, so the wait alone is the barrier.
+  } else {
     llvm::Value* zero = e.integer(32, 0).ir();
-    e.ops().barrier(BarrierOp::Sync, zero, zero, nullptr, e.site());
+    e.ops().barrier(e.has("wait") ? BarrierOp::ClusterWait : BarrierOp::ClusterArrive, zero, zero, nullptr,
+                    e.site());
   }
 }
 

@@ -126,9 +126,9 @@ constexpr auto kHandlers = std::to_array<Handler>({
     {"trap", [](Emitter& e) { e.ops().trap(TrapCause::Trap, e.site()); }, Guarding::Branch},
     {"brkpt", [](Emitter& e) { e.ops().trap(TrapCause::Breakpoint, e.site()); }, Guarding::Branch},
     {"nanosleep", [](Emitter& e) { e.ops().sleep(e.source(0).ir(), e.site()); }, Guarding::Branch},
-    // A dependent grid starts only when the one before it has ended, so there is nothing to wait for or
-    // signal.
-    {"griddepcontrol", emitNothing},
+    {"griddepcontrol",
+     [](Emitter& e) { e.has("wait") ? e.ops().awaitPrerequisites(e.site()) : e.ops().signalDependents(); },
+     Guarding::Branch},
     {"pmevent|setmaxnreg", emitNothing},
 });
 

@@ -9,14 +9,14 @@ namespace {
 // Cooperative groups keep their scratch space here, and expect 288 bytes.
 constexpr std::uint32_t kSecondReservedRegion = 256;
 
-// For a vector, the row gives x. A cluster is always one block.
+// For a vector, the row gives x.
 constexpr auto kDirect = std::to_array<std::pair<std::string_view, Special>>({
     {"%tid.x", Special::TidX},
     {"%ntid.x", Special::NtidX},
     {"%ctaid.x", Special::CtaidX},
     {"%nctaid.x", Special::NctaidX},
-    {"%clusterid.x", Special::CtaidX},
-    {"%nclusterid.x", Special::NctaidX},
+    {"%cluster_nctaid.x", Special::ClusterSizeX},
+    {"%cluster_ctarank", Special::ClusterRank},
     {"%laneid", Special::LaneId},
     {"%warpid", Special::WarpId},
     {"%nwarpid", Special::WarpsPerSm},
@@ -31,6 +31,18 @@ Val laneMask(Emitter& e, std::string_view name) {
   if (name.ends_with("eq")) return like(lane, 1) << lane;
   const Val from = like(lane, name.ends_with("ge") || name.ends_with("lt") ? -1 : -2) << lane;
   return name.ends_with("ge") || name.ends_with("gt") ? from : ~from;
+}
+
+Val placeInCluster(Emitter& e, std::string_view name) {
+  const auto along = [&](Special x, int dimension) {
+    return e.special(static_cast<Special>(static_cast<int>(x) + dimension));
+  };
+  const auto size = [&](int dimension) { return along(Special::ClusterSizeX, dimension); };
+  if (name == "%cluster_nctarank") return size(0) * size(1) * size(2);
+  const int dimension = name.back() - 'x';
+  const Val blocks = along(name.starts_with("%ncluster") ? Special::NctaidX : Special::CtaidX, dimension);
+  const auto opcode = name.starts_with("%cluster_ctaid") ? llvm::Instruction::URem : llvm::Instruction::UDiv;
+  return blocks.with(e.builder().CreateBinOp(opcode, blocks.ir(), size(dimension).ir()));
 }
 
 Val reservedShared(Emitter& e, std::string_view name) {
@@ -64,12 +76,10 @@ Val readSpecialRegister(Emitter& e, const Operand& operand) {
   if (name == "%total_smem_size") return e.special(Special::DynamicSharedBytes) + plan.info.staticSharedBytes;
   if (name == "%aggr_smem_size")
     return e.special(Special::DynamicSharedBytes) + plan.info.dynamicSharedAddress;
-  if (name == "%is_explicit_cluster") {
-    const ptx::Function& kernel = *plan.layout.functions.front()->syntax;
-    return e.wrap(e.builder().getInt1(kernel.explicitCluster || kernel.requiredCluster));
-  }
-  // What is left are the other environment registers, and the block's place in and the size of its cluster.
-  return e.integer(32, entry.name.starts_with("%cluster_ncta") ? 1 : 0);
+  if (name == "%is_explicit_cluster") return e.special(Special::IsExplicitCluster) != 0;
+  if (name.starts_with("%cluster") || name.starts_with("%ncluster")) return placeInCluster(e, name);
+  // What is left are the other environment registers.
+  return e.integer(32, 0);
 }
 
 }  // namespace nogpu::codegen::lower

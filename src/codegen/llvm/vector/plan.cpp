@@ -77,8 +77,8 @@ bool waitsForSiblings(ThreadCall call) {
   return is_contained({Op::Barrier, Op::Warp, Op::WarpRoutine, Op::Poll}, call.op());
 }
 
-Plan::Plan(Function& function, const LoopAnalyses& analyses, unsigned width)
-    : analyses_(analyses), width_(width) {
+Plan::Plan(Function& function, const LoopAnalyses& analyses, unsigned width, bool needsFibers)
+    : analyses_(analyses), width_(width), needsFibers_(needsFibers) {
   orderBlocks(function);
   do {
     changed_ = false;

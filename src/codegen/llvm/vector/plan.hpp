@@ -27,7 +27,7 @@ struct BlockPlan {
 class Plan {
  public:
   // Needs reducible loops in simplified and LCSSA form, whose latches have one successor.
-  Plan(llvm::Function& function, const LoopAnalyses& analyses, unsigned width);
+  Plan(llvm::Function& function, const LoopAnalyses& analyses, unsigned width, bool needsFibers);
 
   const std::vector<BlockPlan>& blocks() const { return blocks_; }
   const BlockPlan& of(const llvm::BasicBlock* block) const { return blocks_[indexes_.at(block)]; }
@@ -53,7 +53,7 @@ class Plan {
   llvm::DenseMap<const llvm::BasicBlock*, unsigned> indexes_;
   llvm::DenseMap<const llvm::Value*, Shape> shapes_;
   bool changed_ = false;
-  bool needsFibers_ = false;
+  bool needsFibers_;
 };
 
 // Whether a thread can wait there for others of its block.

@@ -125,16 +125,32 @@ ContextAccess::Values VectorMemory::atPattern(const Request& request) {
     }
     if (!usesPieces) return atIndexes(request, start, offsets, 1);
     Value* mask = readsFreely || !canMask(op) ? nullptr : lanes_.mask();
-    if (isLoad) return pieces.load(start, mask);
-    const auto storeUnder = [&](Value* lanes) {
-      pieces.store(start, lanes, lanes_.vectors(request.operands));
+    const SmallVector<Value*> operands = lanes_.vectors(request.operands);
+    const auto under = [&](Value* lanes) {
+      if (isLoad) return pieces.load(start, lanes);
+      pieces.store(start, lanes, operands);
       return Values{};
     };
-    if (mask == nullptr || lanes_.unit().hasFastMaskedStores || pieces.hasGaps()) return storeUnder(mask);
-    return context_.choose(
-        lanes_.isFull(mask), [&] { return storeUnder(nullptr); }, [&] { return storeUnder(mask); });
+    if (request.isGlobal() && pieces.isContiguous() && request.isHot)
+      prefetchForNextGroup(start, op.size() * lanes_.width());
+    // A masked load does not set the processor's prefetcher going, which makes a stream of them several times
+    // slower.
+    if (mask == nullptr || pieces.hasGaps() || (!isLoad && lanes_.unit().hasFastMaskedStores))
+      return under(mask);
+    return context_.choose(lanes_.isFull(mask), [&] { return under(nullptr); }, [&] { return under(mask); });
   };
   return context_.choose(holds, usually, otherwise);
+}
+
+// A group runs its whole loop before the next one starts, so the processor sees only the loop's stride.
+void VectorMemory::prefetchForNextGroup(Value* start, unsigned bytes) {
+  constexpr unsigned kLineBytes = 64;
+  for (unsigned offset = 0; offset < bytes; offset += kLineBytes) {
+    Value* line =
+        builder_.CreateConstGEP1_32(builder_.getInt8Ty(), start, std::max(bytes, kLineBytes) + offset);
+    builder_.CreateIntrinsic(Intrinsic::prefetch, line->getType(),
+                             {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
+  }
 }
 
 Value* VectorMemory::allValid(const Request& request, Value* addresses) {

@@ -52,6 +52,7 @@ class VectorMemory {
   std::optional<Indexed> findIndexed(const Request& request);
   Values atIndexes(const Request& request, llvm::Value* start, llvm::Value* indexes, unsigned scale);
   Values throughRuntime(const Request& request, llvm::Value* addresses);
+  void prefetchForNextGroup(llvm::Value* start, unsigned bytes);
   llvm::Value* allValid(const Request& request, llvm::Value* addresses);
   void record(const Request& request, abi::AddressForm form, llvm::Value* base, unsigned scaleLog2 = 0);
   bool canMask(const MemoryOp& op) const;

@@ -37,15 +37,16 @@ Value* VectorSync::warpRoutine(ThreadCall call) {
                                   lanes_.vectors(call.operandsFrom(1)));
 }
 
+Value* VectorSync::giveWay(ThreadCall call) {
+  return context_.call(NOGPU_CALL(converge), builder_.getInt32Ty(), {word(call.site()), running()});
+}
+
 Value* VectorSync::converge(ThreadCall call) {
-  Value* own = running();
+  using Values = ContextAccess::Values;
   return context_
       .choose(
-          builder_.CreateIsNull(separated()), [&] { return ContextAccess::Values{own}; },
-          [&] {
-            return ContextAccess::Values{
-                context_.call(NOGPU_CALL(converge), builder_.getInt32Ty(), {word(call.site()), own})};
-          })
+          builder_.CreateIsNull(separated()), [&] { return Values{running()}; },
+          [&] { return Values{giveWay(call)}; })
       .front();
 }
 

@@ -15,6 +15,7 @@ class VectorSync {
   llvm::Value* warpRoutine(ThreadCall call);
   // Gives the lanes of the warp that are at this site, once those on other fibers have caught up.
   llvm::Value* converge(ThreadCall call);
+  llvm::Value* giveWay(ThreadCall call);
   void poll(ThreadCall call);
   void sleep(ThreadCall call);
 

@@ -23,6 +23,7 @@ class Vectorizer {
              const VectorJob& job)
       : plan_(plan),
         layout_(job.layout),
+        seeded_(job.variant.seeded),
         entry_(target.getEntryBlock()),
         builder_(target.getContext()),
         context_(builder_, target),
@@ -64,6 +65,9 @@ class Vectorizer {
       case Op::Store:
       case Op::Atomic:
         return emitAccess(call);
+      case Op::Count:
+        context_.count(call, builder_.CreateUnaryIntrinsic(Intrinsic::ctpop, lanes_.bits(lanes_.mask())));
+        return nullptr;
       case Op::Group:
         return group_;
       case Op::Lane:
@@ -105,6 +109,7 @@ class Vectorizer {
   Value* emitAccess(ThreadCall call) {
     // Older code counts on a warp's volatile accesses going in step.
     if (call.isStrongLoadOrStore()) sync_.converge(call);
+    if (seeded_ && call.access().ordering == Ordering::Strong) sync_.giveWay(call);
     const auto results = memory_.emit(call);
     return results.empty() ? nullptr : packElements(builder_, results);
   }
@@ -122,6 +127,7 @@ class Vectorizer {
 
   const Plan& plan_;
   const GroupLayout& layout_;
+  bool seeded_;
   BasicBlock& entry_;
   IRBuilder<> builder_;
   ContextAccess context_;
@@ -151,7 +157,7 @@ Function* vectorize(Function& kernel, const VectorJob& job, KernelTraits& traits
   {
     const LoopAnalyses analyses(kernel);
     checkForm(kernel, analyses);
-    const Plan plan(kernel, analyses, job.layout.size);
+    const Plan plan(kernel, analyses, job.layout.size, job.variant.seeded);
     if (plan.needsFibers() && job.layout.size != abi::kWarpSize) return nullptr;
     traits.runsWholeBlock = !plan.needsFibers();
     LLVMContext& context = kernel.getContext();
