@@ -16,6 +16,14 @@ enum class Routine : std::uint8_t {
   // (address, scratch, low, high, compare). Stores low and high in the 16 bytes at `address`, if `compare` is
   // 0 or they equal those at `scratch`. Leaves their old value at `scratch`.
   Exchange128,
+  SetConditional,  // (handle, value)
+};
+
+// What the handle of a graph's condition points to.
+struct ConditionWords {
+  static constexpr std::uint32_t kMark = 0x646e6f63;  // "cond"
+  std::uint32_t value = 0;
+  std::uint32_t mark = kMark;
 };
 
 enum class DoubleOperation : std::uint8_t { Add, Multiply, FusedMultiplyAdd, Divide, SquareRoot };

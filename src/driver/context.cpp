@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/graph/capture.hpp"
 #include "driver/module.hpp"
 #include "driver/stream.hpp"
 #include "machine/attributes.hpp"
@@ -43,6 +44,7 @@ std::shared_ptr<Context> Context::create(CUcontext handle, CUdevice device, unsi
 void Context::destroy() {
   Driver& driver = state();
   driver.contexts.remove(handle_);
+  abandonCaptures(*this);
   for (const auto& task : streams_.pending()) task->wait();
   flushOutput();
 

@@ -11,12 +11,17 @@
 namespace nogpu::driver {
 
 class Context;
+class Event;
+class Executable;
 class Function;
+class Graph;
 class Kernel;
 class Library;
 class Module;
-struct Event;
+class Pool;
+struct Node;
 struct Stream;
+struct UserObject;
 
 // A device that the process can see.
 struct Device {
@@ -52,6 +57,11 @@ struct Driver {
   HandleTable<CUkernel, Kernel> kernels;
   HandleTable<CUmodule, Module> modules;
   HandleTable<CUfunction, Function> functions;
+  HandleTable<CUmemoryPool, Pool, CUDA_ERROR_INVALID_VALUE> pools;
+  HandleTable<CUgraph, Graph, CUDA_ERROR_INVALID_VALUE> graphs;
+  HandleTable<CUgraphNode, Node, CUDA_ERROR_INVALID_VALUE> nodes;
+  HandleTable<CUgraphExec, Executable, CUDA_ERROR_INVALID_VALUE> executables;
+  HandleTable<CUuserObject, UserObject, CUDA_ERROR_INVALID_VALUE> userObjects;
 };
 
 void initialize();

@@ -176,8 +176,8 @@ void applyAttribute(LaunchRequest& request, const CUlaunchAttribute& attribute, 
   }
 }
 
-void launch(const Queue& queue, const std::shared_ptr<Function>& function, LaunchRequest request) {
-  Context& context = *queue.context;
+device::Launch checkLaunch(Context& context, const std::shared_ptr<Function>& function,
+                           LaunchRequest request) {
   Kernel& kernel = function->kernel();
   if (function->module().owner.id() != context.id()) {
     refuseLaunch(CUDA_ERROR_INVALID_HANDLE, kernel, "the stream belongs to another device or context");
@@ -192,9 +192,8 @@ void launch(const Queue& queue, const std::shared_ptr<Function>& function, Launc
   checkCluster(kernel, settings, request);
   checkResources(kernel, settings, request);
 
-  const int priority = request.priority.value_or(queue.stream->priority);
   const auto threads = static_cast<int>(request.block.count());
-  auto grid = device::prepareGrid({
+  return {
       .code = kernel.code(),
       .context = &context.execution()->kernels,
       .grid = request.grid,
@@ -204,16 +203,22 @@ void launch(const Queue& queue, const std::shared_ptr<Function>& function, Launc
       .parameters = std::move(request.parameters),
       .segments = function->module().segments(),
       .cooperative = request.cooperative,
-      .priority = priority,
+      .priority = request.priority.value_or(0),
       .blocksPerSm =
           [function, settings, threads, shared = request.dynamicSharedBytes,
            keepAlive = context.execution()] {
             return blocksPerSm(function->kernel(), settings, threads, shared);
           },
-  });
-  context.flushOutput();
+  };
+}
+
+void launch(const Queue& queue, const std::shared_ptr<Function>& function, LaunchRequest request) {
+  const int priority = *(request.priority = request.priority.value_or(queue.stream->priority));
+  const auto events = std::exchange(request.events, {});
+  auto grid = device::prepareGrid(checkLaunch(*queue.context, function, std::move(request)));
+  queue.context->flushOutput();
   const auto task = queue.submit({.command = device::makeKernelRun(std::move(grid)), .priority = priority});
-  for (const auto& event : request.events) event->record(task);
+  for (const auto& event : events) event->record(task);
   if (state().launchesBlock) queue.waitFor(task);
 }
 

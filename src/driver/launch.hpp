@@ -28,7 +28,11 @@ std::vector<std::byte> copyParameters(const ptx::KernelInfo& kernel, std::span<c
 
 void applyAttribute(LaunchRequest& request, const CUlaunchAttribute& attribute, const Context& context);
 
-// Checks the request against the GPU's limits, compiles the kernel if need be, and queues it.
+// Checks the request against the GPU's limits.
+device::Launch checkLaunch(Context& context, const std::shared_ptr<Function>& function,
+                           LaunchRequest request);
+
+// Checks the request, compiles the kernel if need be, and queues it.
 void launch(const Queue& queue, const std::shared_ptr<Function>& function, LaunchRequest request);
 
 }  // namespace nogpu::driver

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/graph/capture.hpp"
 #include "machine/attributes.hpp"
 #include "support/per_thread.hpp"
 
@@ -25,6 +26,11 @@ void checkAccessPolicy(const CUaccessPolicyWindow& window, CUdevice device) {
 
 }  // namespace
 
+device::TaskPtr Queue::submit(device::Submission submission) const {
+  if (capturing()) refuseCapture(*this, "this call");
+  return context->streams().submit(stream, std::move(submission));
+}
+
 bool& defaultStreamIsPerThread() {
   thread_local bool perThread = false;
   return perThread;
@@ -44,16 +50,8 @@ Queue resolveStream(CUstream handle) {
 Queue healthyStream(CUstream handle) {
   Queue queue = resolveStream(handle);
   queue.context->checkHealthy();
+  checkImplicitDependency(queue);
   return queue;
-}
-
-std::shared_ptr<Event> eventToRecord(CUevent handle, const Context& context) {
-  auto event = state().events.get(handle);
-  if (event->owner.id() != context.id()) {
-    fail(CUDA_ERROR_INVALID_HANDLE,
-         "an event can be recorded only on the device and context that it was made in");
-  }
-  return event;
 }
 
 int clampPriority(int priority) {

@@ -4,10 +4,17 @@
 #include <memory>
 #include <mutex>
 
-#include "device/queue/event.hpp"
-#include "driver/owner.hpp"
+#include "driver/event.hpp"
 
 namespace nogpu::driver {
+
+struct Capture;
+
+// The nodes that a capturing stream's next node will follow, in the form that the API shows them.
+struct CaptureDependencies {
+  std::vector<CUgraphNode> nodes;
+  std::vector<CUgraphEdgeData> data;
+};
 
 struct Stream : device::Stream {
   Stream(Context& context, Kind streamKind, int streamPriority)
@@ -17,13 +24,11 @@ struct Stream : device::Stream {
   const std::uint64_t id = newId();
   std::mutex hintsMutex;
   std::map<CUstreamAttrID, CUstreamAttrValue> hints;
-};
 
-struct Event : device::Event {
-  Event(Context& context, unsigned eventFlags) : owner(context), flags(eventFlags) {}
-
-  const Owner owner;
-  const unsigned flags;
+  std::atomic<bool> capturing = false;
+  // Under graphMutex().
+  std::shared_ptr<Capture> capture;
+  CaptureDependencies captureDependencies;
 };
 
 // A stream and its context, both kept alive for the length of a call. All work is queued through it.
@@ -31,9 +36,9 @@ struct Queue {
   std::shared_ptr<Context> context;
   std::shared_ptr<Stream> stream;
 
-  device::TaskPtr submit(device::Submission submission) const {
-    return context->streams().submit(stream, std::move(submission));
-  }
+  bool capturing() const { return stream->capturing; }
+  // A capturing stream refuses it: work that can be captured goes to graph/capture.hpp instead.
+  device::TaskPtr submit(device::Submission submission) const;
   std::vector<device::TaskPtr> pending() const { return context->streams().pending(*stream); }
   void waitFor(const device::TaskPtr& task) const { context->waitFor({&task, 1}); }
 };
@@ -43,11 +48,8 @@ bool& defaultStreamIsPerThread();
 
 // Takes the special handles too.
 Queue resolveStream(CUstream handle);
-// The same, and throws the context's sticky error.
+// The same, for new work. It throws the context's sticky error, and refuses a stream that a capture blocks.
 Queue healthyStream(CUstream handle);
-
-// An event that work of `context` may record.
-std::shared_ptr<Event> eventToRecord(CUevent handle, const Context& context);
 
 int clampPriority(int priority);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/graph/capture.hpp"
 #include "machine/attributes.hpp"
 
 namespace nogpu::driver {
@@ -12,16 +13,27 @@ using device::MemoryKind;
 // A larger pageable source is not set aside: the call waits for the stream, as CUDA allows.
 constexpr std::uint64_t kMostStagedBytes = 16 << 20;
 
-struct Side {
-  device::PitchedBytes bytes;
-  std::shared_ptr<device::Allocation> allocation;  // null for pageable host memory
+// One side of a CUDA_MEMCPY3D.
+struct Box {
+  CUmemorytype type;
+  const void* host;
+  CUdeviceptr device;
+  CUarray array;
+  std::size_t pitch, height, x, y, z;
 
-  bool pageable() const { return !allocation; }
-  bool onHost() const { return pageable() || allocation->onHost(); }
-  bool onDevice() const { return allocation && allocation->kind == MemoryKind::Device; }
+  Operand operand(device::Extent extent) const {
+    if (type == CU_MEMORYTYPE_ARRAY) arrayElementBytes(array);
+    require(type >= CU_MEMORYTYPE_HOST && type <= CU_MEMORYTYPE_UNIFIED);
+    // A pitch or height of zero means that the rows or slices are packed.
+    const std::uint64_t rowPitch = pitch != 0 ? pitch : extent.width;
+    const std::uint64_t rows = height != 0 ? height : extent.height;
+    require(extent.height == 1 || multiplyAdd(1, x, extent.width) <= rowPitch);
+    require(extent.depth == 1 || multiplyAdd(1, y, extent.height) <= rows);
+    const std::uint64_t base = type == CU_MEMORYTYPE_HOST ? device::toAddress(host) : device;
+    const std::uint64_t offset = multiplyAdd(multiplyAdd(z, rows, y), rowPitch, x);
+    return {type, base == 0 ? 0 : multiplyAdd(1, base, offset), rowPitch, multiplyAdd(rows, rowPitch, 0)};
+  }
 };
-
-bool isEmpty(device::Extent extent) { return extent.width == 0 || extent.height == 0 || extent.depth == 0; }
 
 std::uint64_t spannedBytes(const Operand& operand, device::Extent extent) {
   if (extent.height > 1)
@@ -31,24 +43,17 @@ std::uint64_t spannedBytes(const Operand& operand, device::Extent extent) {
   return multiplyAdd(extent.depth - 1, operand.slicePitch, slice);
 }
 
-Side resolve(const Operand& operand, device::Extent extent, CUdevice device, const char* role) {
-  const device::Heap& heap = state().heap;
-  const std::uint64_t span = spannedBytes(operand, extent);
-  require(operand.address != 0 && operand.address + span > operand.address);
-  auto allocation = heap.find(operand.address);
-  if (!allocation || allocation->kind == MemoryKind::Internal) {
-    if (operand.type == CU_MEMORYTYPE_DEVICE || heap.space().range().holds(operand.address, 1)) {
-      fail(CUDA_ERROR_INVALID_VALUE, "the {} is not memory from a CUDA allocation, but {}", role,
-           heap.describe(device, operand.address));
-    }
-    return {{device::toPointer(operand.address), operand.rowPitch, operand.slicePitch}};
+// Memory from cuMemMap may span mappings, and can be reached only where it has been given access.
+std::byte* reachMapped(const device::Allocation& first, device::AddressRange bytes, CUdevice device,
+                       Role role) {
+  for (const int who : {device, first.device, device::kHost}) {
+    if (auto* place =
+            state().heap.space().translate(who, bytes.address, bytes.size, role == Role::Destination))
+      return place;
   }
-  const std::uint64_t offset = operand.address - allocation->address;
-  if (!allocation->range().holds(operand.address, span)) {
-    fail(CUDA_ERROR_INVALID_VALUE, "the {} is too small: {} bytes from offset {} of a {}-byte allocation",
-         role, span, offset, allocation->size);
-  }
-  return {{allocation->bytes + offset, operand.rowPitch, operand.slicePitch, allocation}, allocation};
+  fail(CUDA_ERROR_INVALID_VALUE,
+       "device {} cannot {} all of {} mapped bytes: cuMemMap and cuMemSetAccess must cover them", device,
+       role == Role::Destination ? "write" : "read", bytes.size);
 }
 
 bool wantsSynchronousCopies(const Context& context, const Side& side) {
@@ -75,12 +80,71 @@ std::uint64_t multiplyAdd(std::uint64_t a, std::uint64_t b, std::uint64_t c) {
   return result;
 }
 
-void copy(const Queue& queue, const Operand& to, const Operand& from, device::Extent extent, CallForm form) {
-  if (isEmpty(extent)) return;
+std::size_t arrayElementBytes(CUarray /*array*/) {
+  fail(CUDA_ERROR_NOT_SUPPORTED, "CUDA arrays are not supported");
+}
+
+Side resolveSide(const Operand& operand, device::Extent extent, CUdevice device, Role role) {
+  const char* name = role == Role::Source ? "source" : "destination";
+  const device::Heap& heap = state().heap;
+  const std::uint64_t span = spannedBytes(operand, extent);
+  require(operand.address != 0 && operand.address + span > operand.address);
+  auto allocation = heap.find(operand.address);
+  if (!allocation || allocation->kind == MemoryKind::Internal) {
+    if (operand.type == CU_MEMORYTYPE_DEVICE || heap.space().range().holds(operand.address, 1)) {
+      fail(CUDA_ERROR_INVALID_VALUE, "the {} is not memory from a CUDA allocation, but {}", name,
+           heap.describe(device, operand.address));
+    }
+    return {{device::toPointer(operand.address), operand.rowPitch, operand.slicePitch}};
+  }
+  const std::uint64_t offset = operand.address - allocation->address;
+  const bool mapped = allocation->origin == device::Origin::Mapped;
+  if (!mapped && !allocation->range().holds(operand.address, span)) {
+    fail(CUDA_ERROR_INVALID_VALUE, "the {} is too small: {} bytes from offset {} of a {}-byte allocation",
+         name, span, offset, allocation->size);
+  }
+  std::byte* first =
+      mapped ? reachMapped(*allocation, {operand.address, span}, device, role) : allocation->bytes + offset;
+  return {{first, operand.rowPitch, operand.slicePitch, allocation}, std::move(allocation)};
+}
+
+Copy resolveCopy(const CUDA_MEMCPY3D& description, CUdevice device) {
+  const CUDA_MEMCPY3D& d = description;
+  const device::Extent extent{d.WidthInBytes, d.Height, d.Depth};
+  if (extent.empty()) return {};
+  require(d.srcLOD == 0 && d.dstLOD == 0);
+  const Box to{d.dstMemoryType, d.dstHost,     d.dstDevice, d.dstArray, d.dstPitch,
+               d.dstHeight,     d.dstXInBytes, d.dstY,      d.dstZ};
+  const Box from{d.srcMemoryType, d.srcHost,     d.srcDevice, d.srcArray, d.srcPitch,
+                 d.srcHeight,     d.srcXInBytes, d.srcY,      d.srcZ};
+  return {resolveSide(to.operand(extent), extent, device, Role::Destination),
+          resolveSide(from.operand(extent), extent, device, Role::Source), extent};
+}
+
+Fill resolveFill(const CUDA_MEMSET_NODE_PARAMS_v2& description, CUdevice device) {
+  const unsigned unit = description.elementSize;
+  require(unit == 1 || unit == 2 || unit == 4);
+  const device::Extent extent{multiplyAdd(description.width, unit, 0), description.height};
+  if (extent.empty()) return {};
+  require(description.dst % unit == 0 && (extent.height == 1 || description.pitch % unit == 0));
+  std::uint32_t pattern = description.value & (~0U >> (32 - (8 * unit)));
+  for (unsigned bytes = unit; bytes < sizeof pattern; bytes *= 2) pattern |= pattern << (8 * bytes);
+  return {resolveSide({CU_MEMORYTYPE_DEVICE, description.dst, description.pitch}, extent, device,
+                      Role::Destination),
+          pattern, extent};
+}
+
+void copy(const Queue& queue, const CUDA_MEMCPY3D& description, CallForm form) {
   const Context& context = *queue.context;
-  Side target = resolve(to, extent, context.device(), "destination of a copy");
-  Side source = resolve(from, extent, context.device(), "source of a copy");
+  auto [target, source, extent] = resolveCopy(description, context.device());
+  if (extent.empty()) return;
   const bool synchronous = form == CallForm::Synchronous;
+  if (queue.capturing()) {
+    if (synchronous) refuseCapture(queue, "a synchronous copy");
+    capture(queue, {.type = CU_GRAPH_NODE_TYPE_MEMCPY,
+                    .memcpy = {.copyCtx = context.handle(), .copyParams = description}});
+    return;
+  }
 
   bool waits = synchronous || target.pageable() || (target.onHost() && source.onHost());
   if (target.onDevice() && source.onDevice()) {
@@ -102,14 +166,15 @@ void copy(const Queue& queue, const Operand& to, const Operand& from, device::Ex
   if (waits) queue.waitFor(task);
 }
 
-void fill(const Queue& queue, const Operand& to, std::uint32_t value, unsigned elementBytes,
-          device::Extent extent, CallForm form) {
-  if (isEmpty(extent)) return;
-  require(to.address % elementBytes == 0 && (extent.height == 1 || to.rowPitch % elementBytes == 0));
-  extent.width = multiplyAdd(extent.width, elementBytes, 0);
-  Side target = resolve(to, extent, queue.context->device(), "destination of a memset");
-  for (unsigned bytes = elementBytes; bytes < sizeof value; bytes *= 2) value |= value << (8 * bytes);
-  const auto task = queue.submit({device::makeFill(std::move(target.bytes), value, extent)});
+void fill(const Queue& queue, const CUDA_MEMSET_NODE_PARAMS_v2& description, CallForm form) {
+  auto [target, pattern, extent] = resolveFill(description, queue.context->device());
+  if (extent.empty()) return;
+  if (queue.capturing()) {
+    if (form == CallForm::Synchronous) refuseCapture(queue, "a synchronous memset");
+    capture(queue, {.type = CU_GRAPH_NODE_TYPE_MEMSET, .memset = description});
+    return;
+  }
+  const auto task = queue.submit({device::makeFill(std::move(target.bytes), pattern, extent)});
   const bool hostSeesIt = !target.onDevice() || wantsSynchronousCopies(*queue.context, target);
   if (form == CallForm::Synchronous && hostSeesIt) queue.waitFor(task);
 }

@@ -110,12 +110,12 @@ CUfunction findFunction(const void* function) {
   return as<CUfunction>(kernel);
 }
 
-const void* hostFunctionOf(CUfunction function) {
+const void* hostFunctionOf(CUkernel kernel) {
   const std::shared_lock lock(registry().mutex);
   for (const auto& [hostFunction, entry] : registry().kernels) {
-    if (as<CUfunction>(entry.kernel.load()) == function) return hostFunction;
+    if (kernel != nullptr && entry.kernel == kernel) return hostFunction;
   }
-  return function;
+  return nullptr;
 }
 
 Symbol findSymbol(const void* symbol) {

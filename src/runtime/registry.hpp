@@ -20,8 +20,8 @@ void loadBinary(Binary& binary);
 
 // `function` is a registered host function, or a handle of the driver's. Throws error 98 for anything else.
 CUfunction findFunction(const void* function);
-// The registered host function of a kernel, or else the handle itself.
-const void* hostFunctionOf(CUfunction function);
+// Null unless the kernel was registered.
+const void* hostFunctionOf(CUkernel kernel);
 
 struct Symbol {
   CUdeviceptr address = 0;

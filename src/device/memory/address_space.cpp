@@ -27,23 +27,13 @@ std::uint64_t reserveAddresses(std::uint64_t size) {
   return alignUp(toAddress(start), kLargePageBytes);
 }
 
-int protection(const Mapping& mapping) { return mapping.accessible ? PROT_READ | PROT_WRITE : PROT_NONE; }
-
-void attach(std::byte* place, const Mapping& mapping) {
-  if (mmap(place, mapping.range.size, protection(mapping), MAP_SHARED | MAP_FIXED, mapping.file,
-           static_cast<off_t>(mapping.fileOffset)) == MAP_FAILED) {
-    fail(CUDA_ERROR_OUT_OF_MEMORY, "cannot map device memory ({}); vm.max_map_count may be too low",
-         std::strerror(errno));
-  }
-  // A core dump would commit every page that was never touched.
-  madvise(place, mapping.range.size, MADV_DONTDUMP);
+bool mayWrite(int who, const Mapping& mapping) {
+  return mapping.reach != Reach::Listed || mapping.listed.writes(who);
 }
 
-// Not munmap: another mmap in the process could then take the addresses.
-void detach(std::byte* place, const Mapping& mapping) {
-  if (mmap(place, mapping.range.size, PROT_NONE, kReservationFlags | MAP_FIXED, -1, 0) == MAP_FAILED) {
-    mprotect(place, mapping.range.size, PROT_NONE);
-  }
+int protection(int who, const Mapping& mapping) {
+  if (!mapping.accessible) return PROT_NONE;
+  return mayWrite(who, mapping) ? PROT_READ | PROT_WRITE : PROT_READ;
 }
 
 }  // namespace
@@ -54,12 +44,13 @@ AddressSpace::AddressSpace(int deviceCount)
 }
 
 std::byte* AddressSpace::window(int device) {
+  if (const std::shared_lock lock(mutex_); windows_[device] != nullptr) return windows_[device];
   const std::scoped_lock lock(mutex_);
   if (windows_[device] == nullptr) {
     windows_[device] =
         toPointer(reserveAddresses(range_.size + (2 * abi::kWindowGuardBytes)) + abi::kWindowGuardBytes);
     for (const auto& [address, mapping] : mappings_) {
-      if (reaches(device, mapping)) attach(placeIn(device, mapping), mapping);
+      if (reaches(device, mapping)) attach(device, mapping);
     }
   }
   return windows_[device];
@@ -67,7 +58,7 @@ std::byte* AddressSpace::window(int device) {
 
 AddressRange AddressSpace::reserve(std::uint64_t size) {
   const std::scoped_lock lock(mutex_);
-  const auto address = unreserved_.take(size + kGapBytes);
+  const auto address = size < range_.size ? unreserved_.take(size + kGapBytes) : std::nullopt;
   if (!address) {
     fail(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: all devices together have {} GiB of addresses",
          (range_.size - (2 * abi::kUnifiedRangeMargin)) >> 30);
@@ -82,11 +73,11 @@ void AddressSpace::release(AddressRange range) {
 
 void AddressSpace::map(const Mapping& mapping) {
   const std::scoped_lock lock(mutex_);
-  const auto places = placesOf(mapping);
+  const auto users = usersOf(mapping);
   try {
-    for (std::byte* place : places) attach(place, mapping);
+    for (const int who : users) attach(who, mapping);
   } catch (const Error&) {
-    for (std::byte* place : places) detach(place, mapping);
+    for (const int who : users) detach(who, mapping);
     throw;
   }
   mappings_.emplace(mapping.range.address, mapping);
@@ -95,7 +86,7 @@ void AddressSpace::map(const Mapping& mapping) {
 void AddressSpace::unmap(std::uint64_t address) {
   const std::scoped_lock lock(mutex_);
   const Mapping& mapping = mappings_.at(address);
-  for (std::byte* place : placesOf(mapping)) detach(place, mapping);
+  for (const int who : usersOf(mapping)) detach(who, mapping);
   mappings_.erase(address);
 }
 
@@ -103,7 +94,25 @@ void AddressSpace::setAccessible(std::uint64_t address, bool accessible) {
   const std::scoped_lock lock(mutex_);
   Mapping& mapping = mappings_.at(address);
   mapping.accessible = accessible;
-  for (std::byte* place : placesOf(mapping)) mprotect(place, mapping.range.size, protection(mapping));
+  for (const int who : usersOf(mapping))
+    mprotect(placeIn(who, mapping), mapping.range.size, protection(who, mapping));
+}
+
+void AddressSpace::setAccess(std::uint64_t address, const AccessList& access) {
+  for (int device = 0; std::cmp_less(device, windows_.size()); ++device) {
+    if (access.reads(device)) window(device);
+  }
+  const std::scoped_lock lock(mutex_);
+  Mapping& mapping = mappings_.at(address);
+  const AccessList before = std::exchange(mapping.listed, access);
+  for (int who = kHost; std::cmp_less(who, windows_.size()); ++who) {
+    if (before.reads(who) == access.reads(who) && before.writes(who) == access.writes(who)) continue;
+    if (access.reads(who)) {
+      attach(who, mapping);
+    } else if (who == kHost || windows_[who] != nullptr) {
+      detach(who, mapping);
+    }
+  }
 }
 
 void AddressSpace::addPeer(int device, int peer) {
@@ -112,7 +121,7 @@ void AddressSpace::addPeer(int device, int peer) {
   if (device == peer || peerUses_[{device, peer}]++ > 0) return;
   for (const auto& [address, mapping] : mappings_) {
     if (mapping.reach == Reach::OwnDeviceAndPeers && mapping.device == peer) {
-      attach(placeIn(device, mapping), mapping);
+      attach(device, mapping);
     }
   }
 }
@@ -123,7 +132,7 @@ void AddressSpace::removePeer(int device, int peer) {
   peerUses_.erase({device, peer});
   for (const auto& [address, mapping] : mappings_) {
     if (mapping.reach == Reach::OwnDeviceAndPeers && mapping.device == peer) {
-      detach(placeIn(device, mapping), mapping);
+      detach(device, mapping);
     }
   }
 }
@@ -133,31 +142,57 @@ bool AddressSpace::hasPeers() const {
   return !peerUses_.empty();
 }
 
-std::byte* AddressSpace::translate(int device, std::uint64_t address, std::uint64_t size) const {
+std::byte* AddressSpace::translate(int who, std::uint64_t address, std::uint64_t size, bool writes) const {
   const std::shared_lock lock(mutex_);
-  const auto found = entryAtOrBefore(mappings_, address);
-  if (found == mappings_.end()) return nullptr;
-  const Mapping& mapping = found->second;
-  if (!mapping.accessible || !mapping.range.holds(address, size) || !reaches(device, mapping)) return nullptr;
-  return windows_[device] + (address - range_.address);
-}
-
-bool AddressSpace::reaches(int device, const Mapping& mapping) const {
-  return mapping.reach == Reach::HostAndAllDevices || mapping.device == device ||
-         (mapping.reach == Reach::OwnDeviceAndPeers && peerUses_.contains({device, mapping.device}));
-}
-
-std::byte* AddressSpace::placeIn(int device, const Mapping& mapping) const {
-  return windows_[device] + (mapping.range.address - range_.address);
-}
-
-std::vector<std::byte*> AddressSpace::placesOf(const Mapping& mapping) const {
-  std::vector<std::byte*> places;
-  if (mapping.reach == Reach::HostAndAllDevices) places.push_back(toPointer(mapping.range.address));
-  for (int device = 0; std::cmp_less(device, windows_.size()); ++device) {
-    if (windows_[device] != nullptr && reaches(device, mapping)) places.push_back(placeIn(device, mapping));
+  if (!range_.holds(address, size) || (who != kHost && windows_[who] == nullptr)) return nullptr;
+  std::uint64_t next = address;
+  for (auto found = entryAtOrBefore(mappings_, address); found != mappings_.end(); ++found) {
+    const Mapping& mapping = found->second;
+    const bool allowed = mapping.accessible && reaches(who, mapping) && (!writes || mayWrite(who, mapping));
+    if (!allowed || !mapping.range.holds(next, 1)) break;
+    next = mapping.range.end();
+    if (next >= address + size)
+      return who == kHost ? toPointer(address) : windows_[who] + (address - range_.address);
   }
-  return places;
+  return nullptr;
+}
+
+bool AddressSpace::reaches(int who, const Mapping& mapping) const {
+  if (mapping.reach == Reach::Listed) return mapping.listed.reads(who);
+  return mapping.reach == Reach::HostAndAllDevices || mapping.device == who ||
+         (mapping.reach == Reach::OwnDeviceAndPeers && peerUses_.contains({who, mapping.device}));
+}
+
+std::byte* AddressSpace::placeIn(int who, const Mapping& mapping) const {
+  return who == kHost ? toPointer(mapping.range.address)
+                      : windows_[who] + (mapping.range.address - range_.address);
+}
+
+std::vector<int> AddressSpace::usersOf(const Mapping& mapping) const {
+  std::vector<int> users;
+  for (int who = kHost; std::cmp_less(who, windows_.size()); ++who) {
+    if ((who == kHost || windows_[who] != nullptr) && reaches(who, mapping)) users.push_back(who);
+  }
+  return users;
+}
+
+void AddressSpace::attach(int who, const Mapping& mapping) const {
+  std::byte* place = placeIn(who, mapping);
+  if (mmap(place, mapping.range.size, protection(who, mapping), MAP_SHARED | MAP_FIXED, mapping.file,
+           static_cast<off_t>(mapping.fileOffset)) == MAP_FAILED) {
+    fail(CUDA_ERROR_OUT_OF_MEMORY, "cannot map device memory ({}); vm.max_map_count may be too low",
+         std::strerror(errno));
+  }
+  // A core dump would commit every page that was never touched.
+  madvise(place, mapping.range.size, MADV_DONTDUMP);
+}
+
+// Not munmap: another mmap in the process could then take the addresses.
+void AddressSpace::detach(int who, const Mapping& mapping) const {
+  std::byte* place = placeIn(who, mapping);
+  if (mmap(place, mapping.range.size, PROT_NONE, kReservationFlags | MAP_FIXED, -1, 0) == MAP_FAILED) {
+    mprotect(place, mapping.range.size, PROT_NONE);
+  }
 }
 
 }  // namespace nogpu::device

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "device/memory/access.hpp"
 #include "device/memory/range_allocator.hpp"
 
 namespace nogpu::device {
@@ -20,7 +21,7 @@ inline std::byte* toPointer(std::uint64_t address) {
 }
 inline std::uint64_t toAddress(const void* pointer) { return reinterpret_cast<std::uint64_t>(pointer); }
 
-enum class Reach : std::uint8_t { OwnDevice, OwnDeviceAndPeers, HostAndAllDevices };
+enum class Reach : std::uint8_t { OwnDevice, OwnDeviceAndPeers, HostAndAllDevices, Listed };
 
 // Pages of a file, placed in the unified range.
 struct Mapping {
@@ -30,6 +31,7 @@ struct Mapping {
   Reach reach = Reach::OwnDevice;
   int device = 0;
   bool accessible = true;
+  AccessList listed;  // for Reach::Listed
 };
 
 // The unified range and each device's window on it (see abi/address_layout.hpp). Thread-safe.
@@ -40,6 +42,10 @@ class AddressSpace {
 
   AddressRange range() const { return range_; }
   std::byte* window(int device);
+  // Where `who`, a device or kHost, would reach `address`.
+  std::byte* place(int who, std::uint64_t address) {
+    return who == kHost ? toPointer(address) : window(who) + (address - range_.address);
+  }
 
   // `size` is a multiple of kLargePageBytes. An unmapped gap follows the range, so that overruns fault.
   AddressRange reserve(std::uint64_t size);
@@ -50,18 +56,23 @@ class AddressSpace {
   // Makes accesses fault, or work again, while the pages and their page tables stay.
   void setAccessible(std::uint64_t address, bool accessible);
 
+  void setAccess(std::uint64_t address, const AccessList& access);
+
   // Lets `device` reach the memory of `peer`. Several contexts may ask, so the calls are counted.
   void addPeer(int device, int peer);
   void removePeer(int device, int peer);
   bool hasPeers() const;
 
-  // Null unless `device` may touch all the bytes.
-  std::byte* translate(int device, std::uint64_t address, std::uint64_t size) const;
+  // Null unless `who`, a device or kHost, may touch all the bytes. They may span adjacent mappings.
+  std::byte* translate(int who, std::uint64_t address, std::uint64_t size, bool writes = false) const;
 
  private:
-  bool reaches(int device, const Mapping& mapping) const;
-  std::byte* placeIn(int device, const Mapping& mapping) const;
-  std::vector<std::byte*> placesOf(const Mapping& mapping) const;
+  bool reaches(int who, const Mapping& mapping) const;
+  std::byte* placeIn(int who, const Mapping& mapping) const;
+  // The host, and the devices that have a window, if they reach the mapping.
+  std::vector<int> usersOf(const Mapping& mapping) const;
+  void attach(int who, const Mapping& mapping) const;
+  void detach(int who, const Mapping& mapping) const;
 
   const AddressRange range_;
   mutable std::shared_mutex mutex_;

@@ -1,13 +1,8 @@
 #include "device/memory/arenas.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 
 #include "support/error.hpp"
 #include "support/numbers.hpp"
@@ -29,22 +24,10 @@ SlabShape slabShape(MemoryKind kind) {
   return {kLargePageBytes, 512};
 }
 
-Reach reachOf(MemoryKind kind) {
-  if (kind == MemoryKind::Internal) return Reach::OwnDevice;
-  return kind == MemoryKind::Device ? Reach::OwnDeviceAndPeers : Reach::HostAndAllDevices;
-}
-
-int createSparseFile(std::uint64_t size) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
-    fail(CUDA_ERROR_OPERATING_SYSTEM, "device memory is a sparse file of {} GiB, which `ulimit -f` forbids",
-         size >> 30);
-  }
-  const int file = memfd_create("nogpu-memory", MFD_CLOEXEC);
-  if (file < 0 || ftruncate(file, static_cast<off_t>(size)) != 0) {
-    fail(CUDA_ERROR_OPERATING_SYSTEM, "cannot create device memory: {}", std::strerror(errno));
-  }
-  return file;
+Reach reachOf(ArenaId arena) {
+  if (arena.listed) return Reach::Listed;
+  if (arena.kind == MemoryKind::Internal) return Reach::OwnDevice;
+  return arena.kind == MemoryKind::Device ? Reach::OwnDeviceAndPeers : Reach::HostAndAllDevices;
 }
 
 std::uint64_t hostMemoryBytes() {
@@ -55,7 +38,7 @@ std::uint64_t hostMemoryBytes() {
 }  // namespace
 
 Arenas::Arenas(AddressSpace& space, std::uint64_t capacity)
-    : space_(space), capacity_(capacity), file_(createSparseFile(space.range().size)) {}
+    : space_(space), capacity_(capacity), file_(space.range().size) {}
 
 Block Arenas::take(ArenaId arena, std::uint64_t size) {
   const SlabShape shape = slabShape(arena.kind);
@@ -94,9 +77,20 @@ void Arenas::give(ArenaId arena, const Block& block) {
   if (const auto older = std::exchange(slabs.spare, block.mapping)) retireMapping(arena, *older);
 }
 
-std::uint64_t Arenas::freeBytes(int device) const {
+void Arenas::charge(ArenaId arena, std::uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
-  return roomIn({MemoryKind::Device, device});
+  checkRoom(arena, bytes);
+  usedBytes_[arena] += bytes;
+}
+
+void Arenas::refund(ArenaId arena, std::uint64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  usedBytes_[arena] -= bytes;
+}
+
+std::uint64_t Arenas::room(ArenaId arena) const {
+  const std::scoped_lock lock(mutex_);
+  return roomIn(arena);
 }
 
 AddressRange Arenas::addSlab(ArenaId arena, Slabs& slabs) {
@@ -119,7 +113,8 @@ AddressRange Arenas::acquireMapping(ArenaId arena, std::uint64_t size) {
   }
   const AddressRange range = space_.reserve(size);
   try {
-    space_.map({range, file_, range.address - space_.range().address, reachOf(arena.kind), arena.device});
+    space_.map(
+        {range, file_.descriptor(), range.address - space_.range().address, reachOf(arena), arena.device});
   } catch (const Error&) {
     space_.release(range);
     throw;
@@ -150,8 +145,7 @@ void Arenas::destroyMapping(AddressRange range) {
 }
 
 void Arenas::discardPages(AddressRange range) const {
-  fallocate(file_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-            static_cast<off_t>(range.address - space_.range().address), static_cast<off_t>(range.size));
+  file_.discard(range.address - space_.range().address, range.size);
 }
 
 void Arenas::checkRoom(ArenaId arena, std::uint64_t size) const {
@@ -169,8 +163,8 @@ void Arenas::checkRoom(ArenaId arena, std::uint64_t size) const {
 // Managed memory may exceed the device's capacity, so only the address range limits it.
 std::uint64_t Arenas::roomIn(ArenaId arena) const {
   std::uint64_t limit = space_.range().size;
-  if (arena.kind == MemoryKind::Device) limit = capacity_;
-  if (arena.kind == MemoryKind::Pinned) limit = hostMemoryBytes();
+  if (arena.kind == MemoryKind::Device && !arena.listed) limit = capacity_;
+  if (arena.kind == MemoryKind::Pinned && !arena.listed) limit = hostMemoryBytes();
   const auto used = usedBytes_.find(arena);
   return (limit / kLargePageBytes * kLargePageBytes) - (used == usedBytes_.end() ? 0 : used->second);
 }

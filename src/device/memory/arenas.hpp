@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "device/memory/address_space.hpp"
+#include "device/memory/memory_file.hpp"
 
 namespace nogpu::device {
 
@@ -16,6 +17,7 @@ enum class MemoryKind : std::uint8_t { Device, Pinned, Managed, Registered, Inte
 struct ArenaId {
   MemoryKind kind = MemoryKind::Device;
   int device = 0;
+  bool listed = false;  // its mappings have access lists, and their users count them against the capacity
   auto operator<=>(const ArenaId&) const = default;
 };
 
@@ -37,7 +39,13 @@ class Arenas {
   // Makes the bytes zero without committing them.
   void discardPages(AddressRange range) const;
 
-  std::uint64_t freeBytes(int device) const;
+  // Counts bytes that lie elsewhere against the arena's capacity. Throws Error 2.
+  void charge(ArenaId arena, std::uint64_t bytes);
+  void refund(ArenaId arena, std::uint64_t bytes);
+  std::uint64_t room(ArenaId arena) const;
+
+  // An address's pages lie at its offset in the unified range.
+  const MemoryFile& file() const { return file_; }
 
  private:
   struct Slabs {
@@ -59,7 +67,7 @@ class Arenas {
 
   AddressSpace& space_;
   const std::uint64_t capacity_;
-  const int file_;  // an address's pages lie at its offset in the unified range
+  const MemoryFile file_;
   mutable std::mutex mutex_;
   std::map<ArenaId, Slabs> slabs_;
   std::map<ArenaId, std::uint64_t> usedBytes_;

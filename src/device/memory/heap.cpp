@@ -13,17 +13,6 @@
 namespace nogpu::device {
 namespace {
 
-// A GPU does not clear memory. Filling all of it would commit every page, so only the ends are filled.
-void poison(const Allocation& allocation) {
-  constexpr int kPattern = 0xcd;
-  constexpr std::uint64_t kHeadBytes = 64 << 10;
-  constexpr std::uint64_t kTailBytes = 4 << 10;
-  const std::uint64_t head = std::min(allocation.size, kHeadBytes);
-  const std::uint64_t tail = std::min(allocation.size - head, kTailBytes);
-  std::memset(allocation.bytes, kPattern, head);
-  std::memset(allocation.bytes + allocation.size - tail, kPattern, tail);
-}
-
 bool isHostVisible(MemoryKind kind) { return kind != MemoryKind::Device && kind != MemoryKind::Internal; }
 
 bool isMapped(AddressRange range) {
@@ -32,6 +21,16 @@ bool isMapped(AddressRange range) {
 }
 
 }  // namespace
+
+void poison(std::byte* bytes, std::uint64_t size) {
+  constexpr int kPattern = 0xcd;
+  constexpr std::uint64_t kHeadBytes = 64 << 10;
+  constexpr std::uint64_t kTailBytes = 4 << 10;
+  const std::uint64_t head = std::min(size, kHeadBytes);
+  const std::uint64_t tail = std::min(size - head, kTailBytes);
+  std::memset(bytes, kPattern, head);
+  std::memset(bytes + size - tail, kPattern, tail);
+}
 
 Heap::Heap(int deviceCount, std::uint64_t capacity) : space_(deviceCount), arenas_(space_, capacity) {}
 
@@ -50,8 +49,16 @@ std::shared_ptr<Allocation> Heap::allocate(const AllocationRequest& request) {
   if (request.holdsVariables) {
     arenas_.discardPages(block.range);
   } else if (request.kind == MemoryKind::Device) {
-    poison(*allocation);
+    poison(allocation->bytes, allocation->size);
   }
+  const std::scoped_lock lock(mutex_);
+  insert(allocation);
+  return allocation;
+}
+
+std::shared_ptr<Allocation> Heap::adopt(const AllocationRequest& request, std::uint64_t address,
+                                        std::byte* bytes, AddressRange mapping) {
+  const std::shared_ptr<Allocation> allocation(new Allocation{request, address, bytes, mapping});
   const std::scoped_lock lock(mutex_);
   insert(allocation);
   return allocation;
@@ -122,7 +129,12 @@ bool Heap::isRegistered(std::uint64_t address, std::uint64_t size) const {
 std::string Heap::describe(int device, std::uint64_t address) const {
   const auto allocation = find(address);
   if (!allocation) return describeUnallocated(address);
-  const bool reachable = allocation->onHost() || space_.translate(device, address, 1) != nullptr;
+  const bool reachable =
+      allocation->kind == MemoryKind::Registered || space_.translate(device, address, 1) != nullptr;
+  if (allocation->origin != Origin::Allocated) {
+    if (!reachable) return fmt::format("memory to which device {} has not been given access", device);
+    if (space_.translate(device, address, 1, true) == nullptr) return "memory that is mapped read-only";
+  }
   if (!reachable)
     return fmt::format("memory of device {}, to which peer access is not enabled", allocation->device);
   if (allocation->kind == MemoryKind::Internal) return "shared, local or device heap memory";
@@ -161,6 +173,7 @@ void Heap::insert(const std::shared_ptr<Allocation>& allocation) {
 }
 
 void Heap::noteRemoval(const Allocation& allocation) {
+  if (allocation.kind != MemoryKind::Internal) ++generation_;
   if (isHostVisible(allocation.kind)) --hostVisibleCount_;
   if (allocation.kind == MemoryKind::Registered) {
     --registeredCount_;

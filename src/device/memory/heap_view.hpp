@@ -18,7 +18,7 @@ class HeapView final : public DeviceView {
     return heap_.isRegistered(address, size) ? toPointer(address) : nullptr;
   }
   bool hasRegisteredHostMemory() const override { return heap_.hasRegisteredMemory(); }
-  bool sharesMemory() const override { return heap_.hasHostVisibleMemory() || heap_.space().hasPeers(); }
+  bool sharesMemory() const override { return heap_.hasSharedMemory() || heap_.space().hasPeers(); }
   std::string describe(std::uint64_t address) const override { return heap_.describe(device_, address); }
 
   std::uint64_t allocateInternal(std::uint64_t size) override {

@@ -35,6 +35,9 @@ class RangeAllocator {
   // Withdraws a range that give() has just returned.
   void remove(AddressRange range);
 
+  // Whether `range` is exactly one free range.
+  bool isFree(AddressRange range) const { return bySize_.contains({range.size, range.address}); }
+
  private:
   void insert(AddressRange range);
 

@@ -1,179 +1,154 @@
 #include "device/queue/commands.hpp"
 
-#include <algorithm>
-#include <cstring>
+#include <pthread.h>
+
+#include <condition_variable>
+#include <thread>
 #include <vector>
 
-#include "device/exec/launch.hpp"
 #include "support/log.hpp"
 
 namespace nogpu::device {
 namespace {
 
-// Up to this size, handing a transfer to a worker takes longer than doing it.
-constexpr std::uint64_t kInlineBytes = 256 << 10;
-constexpr std::uint64_t kChunkBytes = 1 << 20;
+using Progress = Command::Progress;
 
-// A place within an extent.
-struct Position {
-  std::uint64_t x, y, z;
-  std::byte* in(const PitchedBytes& side) const {
-    return side.first + (z * side.slicePitch) + (y * side.rowPitch) + x;
-  }
+template <typename Start>
+class FunctionCommand final : public Command {
+ public:
+  explicit FunctionCommand(Start start) : start_(std::move(start)) {}
+  Progress start(Activity& activity) override { return start_(activity); }
+
+ private:
+  Start start_;
 };
 
-// Calls visit(position, count) for each part of a row among the extent's bytes [begin, end).
-template <typename Visit>
-void forEachRun(Extent extent, std::uint64_t begin, std::uint64_t end, const Visit& visit) {
-  const std::uint64_t row = begin / extent.width;
-  Position position{begin % extent.width, row % extent.height, row / extent.height};
-  while (begin < end) {
-    const std::uint64_t count = std::min(extent.width - position.x, end - begin);
-    visit(position, count);
-    begin += count;
-    position = position.y + 1 < extent.height ? Position{0, position.y + 1, position.z}
-                                              : Position{0, 0, position.z + 1};
-  }
+template <typename Start>
+CommandPtr makeCommand(Start start) {
+  return std::make_shared<FunctionCommand<Start>>(std::move(start));
 }
 
-void copyPart(const PitchedBytes& to, const PitchedBytes& from, Extent extent, std::uint64_t begin,
-              std::uint64_t end) {
-  forEachRun(extent, begin, end, [&](Position position, std::uint64_t count) {
-    std::memmove(position.in(to), position.in(from), count);
-  });
+void abortContext(ExecutionContext& context, CUresult code, const std::string& where) {
+  const std::string reason = fmt::format("error {} in {}", static_cast<int>(code), where);
+  if (context.abort(Error(code, reason))) logLine(reason);
 }
 
-void fillRun(std::byte* to, std::uint32_t pattern, std::uint64_t count) {
-  constexpr std::uint32_t kEveryByte = 0x01010101;
-  if (const std::uint32_t low = pattern & 0xff; pattern == low * kEveryByte) {
-    std::memset(to, static_cast<int>(low), count);
-    return;
-  }
-  const std::uint64_t words = count / sizeof pattern;
-  for (std::uint64_t i = 0; i < words; ++i) std::memcpy(to + (i * sizeof pattern), &pattern, sizeof pattern);
-  std::memcpy(to + (words * sizeof pattern), &pattern, count % sizeof pattern);
+// A fault needs no handling here: it has aborted the context, which is where the API looks.
+Progress runGrid(std::shared_ptr<Grid> grid, Activity& activity) {
+  startGrid(std::move(grid), [&activity](const std::optional<Error>&) { activity.finish(); });
+  return Progress::Running;
 }
 
-// Work on each byte of an extent, which the workers share if it is large.
-template <typename DoPart>
-class Transfer final : public Command {
+class Poller {
  public:
-  Transfer(std::uint64_t bytes, DoPart doPart) : bytes_(bytes), doPart_(std::move(doPart)) {}
+  Poller() {
+    std::thread([this] { serve(); }).detach();
+  }
 
-  Progress start(const TaskPtr& task) override {
-    if (bytes_ == 0 || task->context().aborted()) return Progress::Finished;
-    if (bytes_ <= kInlineBytes) {
-      doPart_(0, bytes_);
-      return Progress::Finished;
+  void add(const std::function<bool()>& isMet, Activity& activity) {
+    const std::scoped_lock lock(mutex_);
+    added_.push_back({&isMet, &activity});
+    wake_.notify_one();
+  }
+
+ private:
+  struct Watch {
+    const std::function<bool()>* isMet;
+    Activity* activity;
+  };
+
+  [[noreturn]] void serve() {
+    constexpr unsigned kRoundsBeforeSleep = 200;
+    constexpr std::chrono::microseconds kSleep{100};
+    pthread_setname_np(pthread_self(), "nogpu-poller");
+    std::vector<Watch> watches;
+    for (unsigned rounds = 0;; ++rounds) {
+      {
+        std::unique_lock lock(mutex_);
+        wake_.wait(lock, [&] { return !watches.empty() || !added_.empty(); });
+        if (!added_.empty()) rounds = 0;
+        watches.insert(watches.end(), added_.begin(), added_.end());
+        added_.clear();
+      }
+      std::erase_if(watches, [](const Watch& watch) {
+        const bool ends = watch.activity->context().aborted() || (*watch.isMet)();
+        if (ends) watch.activity->finish();
+        return ends;
+      });
+      if (rounds < kRoundsBeforeSleep) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(kSleep);
+      }
     }
-    startChunks(
-        divideRoundingUp(bytes_, kChunkBytes), task->priority(),
-        [this](std::size_t chunk) {
-          doPart_(chunk * kChunkBytes, std::min(bytes_, (chunk + 1) * kChunkBytes));
-        },
-        [task] { task->finish(); });
-    return Progress::Running;
   }
 
- private:
-  std::uint64_t bytes_;
-  DoPart doPart_;
-};
-
-template <typename DoPart>
-std::unique_ptr<Command> makeTransfer(Extent extent, DoPart doPart) {
-  return std::make_unique<Transfer<DoPart>>(extent.bytes(), std::move(doPart));
-}
-
-class KernelRun final : public Command {
- public:
-  explicit KernelRun(std::shared_ptr<Grid> grid) : grid_(std::move(grid)) {}
-
-  Progress start(const TaskPtr& task) override {
-    if (task->context().aborted()) return Progress::Finished;
-    // A fault needs no handling here: it has aborted the context, which is where the API looks.
-    startGrid(std::move(grid_), [task](const std::optional<Error>&) { task->finish(); });
-    return Progress::Running;
-  }
-
- private:
-  std::shared_ptr<Grid> grid_;
-};
-
-class Chunks final : public Command {
- public:
-  Chunks(std::string name, std::size_t count, std::function<CUresult(std::size_t)> chunk)
-      : name_(std::move(name)), count_(count), chunk_(std::move(chunk)) {}
-
-  Progress start(const TaskPtr& task) override {
-    if (count_ == 0 || task->context().aborted()) return Progress::Finished;
-    startChunks(
-        count_, task->priority(),
-        [this, &context = task->context()](std::size_t chunk) { run(context, chunk); },
-        [task] { task->finish(); });
-    return Progress::Running;
-  }
-
- private:
-  void run(ExecutionContext& context, std::size_t chunk) const {
-    const CUresult code = context.aborted() ? CUDA_SUCCESS : chunk_(chunk);
-    if (code == CUDA_SUCCESS) return;
-    const std::string reason = fmt::format("error {} in {}", static_cast<int>(code), name_);
-    if (context.abort(Error(code, reason))) logLine(reason);
-  }
-
-  std::string name_;
-  std::size_t count_;
-  std::function<CUresult(std::size_t)> chunk_;
-};
-
-class Action final : public Command {
- public:
-  explicit Action(std::function<void()> action) : action_(std::move(action)) {}
-
-  Progress start(const TaskPtr& /*task*/) override {
-    action_();
-    return Progress::Finished;
-  }
-
- private:
-  std::function<void()> action_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<Watch> added_;
 };
 
 }  // namespace
 
-std::unique_ptr<Command> makeCopy(PitchedBytes to, PitchedBytes from, Extent extent) {
-  return makeTransfer(
-      extent, [to = std::move(to), from = std::move(from), extent](std::uint64_t begin, std::uint64_t end) {
-        copyPart(to, from, extent, begin, end);
-      });
-}
-
-std::unique_ptr<Command> makeFill(PitchedBytes to, std::uint32_t pattern, Extent extent) {
-  return makeTransfer(extent, [to = std::move(to), pattern, extent](std::uint64_t begin, std::uint64_t end) {
-    forEachRun(extent, begin, end,
-               [&](Position position, std::uint64_t count) { fillRun(position.in(to), pattern, count); });
+CommandPtr makeKernelRun(std::shared_ptr<Grid> grid) {
+  return makeCommand([grid = std::move(grid)](Activity& activity) mutable {
+    return activity.context().aborted() ? Progress::Finished : runGrid(std::move(grid), activity);
   });
 }
 
-std::unique_ptr<Command> makeKernelRun(std::shared_ptr<Grid> grid) {
-  return std::make_unique<KernelRun>(std::move(grid));
+CommandPtr makeKernelReplay(Launch launch) {
+  prepareGrid(launch);  // so that errors show, and compiling is done, before the first run
+  return makeCommand([launch = std::move(launch)](Activity& activity) {
+    if (activity.context().aborted()) return Progress::Finished;
+    try {
+      Launch run = launch;
+      run.priority = activity.priority();
+      return runGrid(prepareGrid(std::move(run)), activity);
+    } catch (const Error& error) {
+      abortContext(activity.context(), error.code(), fmt::format("a graph's kernel: {}", error.what()));
+      return Progress::Finished;
+    }
+  });
 }
 
-std::unique_ptr<Command> makeChunks(std::string name, std::size_t count,
-                                    std::function<CUresult(std::size_t)> chunk) {
-  return std::make_unique<Chunks>(std::move(name), count, std::move(chunk));
+CommandPtr makeChunks(std::string name, std::size_t count, std::function<CUresult(std::size_t)> chunk) {
+  return makeCommand([name = std::move(name), count, chunk = std::move(chunk)](Activity& activity) {
+    ExecutionContext& context = activity.context();
+    if (count == 0 || context.aborted()) return Progress::Finished;
+    const auto run = [&](std::size_t index) {
+      const CUresult code = context.aborted() ? CUDA_SUCCESS : chunk(index);
+      if (code != CUDA_SUCCESS) abortContext(context, code, name);
+    };
+    startChunks(count, activity.priority(), run, [&activity] { activity.finish(); });
+    return Progress::Running;
+  });
 }
 
-std::unique_ptr<Command> makeAction(std::function<void()> action) {
-  return std::make_unique<Action>(std::move(action));
+CommandPtr makeAction(std::function<void()> action) {
+  return makeCommand([action = std::move(action)](Activity& /*activity*/) {
+    action();
+    return Progress::Finished;
+  });
 }
 
-PitchedBytes snapshot(const PitchedBytes& from, Extent extent) {
-  const auto buffer = std::make_shared<std::vector<std::byte>>(extent.bytes());
-  PitchedBytes copy{buffer->data(), extent.width, extent.width * extent.height, buffer};
-  copyPart(copy, from, extent, 0, extent.bytes());
-  return copy;
+CommandPtr makeWait(TaskPtr point) {
+  return makeCommand([point = std::move(point)](Activity& activity) {
+    if (!isPending(point)) return Progress::Finished;
+    const auto follower =
+        std::make_shared<Task>(makeAction([&activity] { activity.finish(); }), activity.context(), 0);
+    follower->dependOn(point);
+    follower->release();
+    return Progress::Running;
+  });
+}
+
+CommandPtr makePoll(std::function<bool()> isMet) {
+  return makeCommand([isMet = std::move(isMet)](Activity& activity) {
+    if (activity.context().aborted() || isMet()) return Progress::Finished;
+    static auto* const poller = new Poller;
+    poller->add(isMet, activity);
+    return Progress::Running;
+  });
 }
 
 }  // namespace nogpu::device

@@ -49,12 +49,13 @@ class HostFunctionThread::Call final : public Command {
   Call(std::shared_ptr<Inbox> inbox, std::function<void(CUresult)> function)
       : inbox_(std::move(inbox)), function_(std::move(function)) {}
 
-  Progress start(const TaskPtr& task) override {
-    const auto inbox = std::move(inbox_);
-    inbox->post([this, task] {
-      const auto fault = task->context().abortCause();
+  Progress start(Activity& activity) override {
+    const auto inbox = inbox_;  // the job may destroy this command before post() returns
+    inbox->post([this, &activity] {
+      const auto fault = activity.context().abortCause();
+      activity.context().routines().flushOutput();
       function_(fault ? fault->code() : CUDA_SUCCESS);
-      task->finish();
+      activity.finish();
     });
     return Progress::Running;
   }
@@ -66,12 +67,23 @@ class HostFunctionThread::Call final : public Command {
 
 HostFunctionThread::HostFunctionThread() : inbox_(std::make_shared<Inbox>()) {}
 
-HostFunctionThread::~HostFunctionThread() { inbox_->post({}); }
+HostFunctionThread::~HostFunctionThread() = default;
 
-std::unique_ptr<Command> HostFunctionThread::makeCommand(std::function<void(CUresult)> function) {
-  std::call_once(started_, [this] { std::thread([inbox = inbox_] { inbox->serve(); }).detach(); });
-  return std::make_unique<Call>(inbox_, std::move(function));
+const std::shared_ptr<HostFunctionThread::Inbox>& HostFunctionThread::startedInbox() {
+  std::call_once(started_, [this] {
+    const auto served = inbox_;
+    std::thread([served] { served->serve(); }).detach();
+    // The thread ends when the last command that could post to it has gone.
+    inbox_ = {served.get(), [served](Inbox* /*same*/) { served->post({}); }};
+  });
+  return inbox_;
 }
+
+CommandPtr HostFunctionThread::makeCommand(std::function<void(CUresult)> function) {
+  return std::make_shared<Call>(startedInbox(), std::move(function));
+}
+
+void HostFunctionThread::post(std::function<void()> function) { startedInbox()->post(std::move(function)); }
 
 bool HostFunctionThread::isCurrent() { return runsHostFunctions; }
 

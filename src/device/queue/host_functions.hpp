@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "device/queue/task.hpp"
+#include "device/queue/command.hpp"
 
 namespace nogpu::device {
 
@@ -19,7 +19,9 @@ class HostFunctionThread {
   HostFunctionThread& operator=(const HostFunctionThread&) = delete;
 
   // `function` is given the fault that ended the context, or success.
-  std::unique_ptr<Command> makeCommand(std::function<void(CUresult)> function);
+  CommandPtr makeCommand(std::function<void(CUresult)> function);
+  // Calls `function` soon, outside any stream.
+  void post(std::function<void()> function);
 
   // Whether the caller is a host function.
   static bool isCurrent();
@@ -27,6 +29,8 @@ class HostFunctionThread {
  private:
   class Call;
   class Inbox;
+  const std::shared_ptr<Inbox>& startedInbox();
+
   std::shared_ptr<Inbox> inbox_;
   std::once_flag started_;
 };

@@ -21,7 +21,8 @@ TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
   TaskPtr longAgo;
   {
     const std::scoped_lock lock(mutex_);
-    if (stream->kind == Stream::Kind::Legacy || busy_.size() > nextSweep_) forgetIdleStreams();
+    const bool sweeps = stream->kind == Stream::Kind::Legacy && busy_.size() > 1;
+    if (sweeps || busy_.size() > nextSweep_) forgetIdleStreams();
     task->dependOn(hold_);
     task->dependOn(stream->last_);
     if (stream->kind == Stream::Kind::Blocking) task->dependOn(lastLegacy_);
@@ -50,8 +51,8 @@ void StreamSet::holdUntil(const TaskPtr& task) {
   hold->release();
 }
 
-TaskPtr StreamSet::markAll() {
-  auto mark = std::make_shared<Task>(nullptr, context_, 0);
+TaskPtr StreamSet::markAll(CommandPtr command) {
+  auto mark = std::make_shared<Task>(std::move(command), context_, 0);
   for (const TaskPtr& task : pending()) mark->dependOn(task);
   mark->release();
   return mark;

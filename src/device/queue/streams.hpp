@@ -34,9 +34,9 @@ class Stream {
 using StreamPtr = std::shared_ptr<Stream>;
 
 struct Submission {
-  std::unique_ptr<Command> command;  // null to mark a point in the stream
-  std::span<const TaskPtr> after;    // besides what the stream's order asks for
-  std::optional<int> priority;       // in place of the stream's
+  CommandPtr command;              // null to mark a point in the stream
+  std::span<const TaskPtr> after;  // besides what the stream's order asks for
+  std::optional<int> priority;     // in place of the stream's
 };
 
 // The streams of one context, and the rules between them. Thread-safe.
@@ -52,8 +52,8 @@ class StreamSet {
   TaskPtr submit(const StreamPtr& stream, Submission submission);
   // Holds back all later work of every stream until `task` has finished.
   void holdUntil(const TaskPtr& task);
-  // A task that finishes when all work so far has.
-  TaskPtr markAll();
+  // A task that runs `command`, if there is one, when all work so far has finished.
+  TaskPtr markAll(CommandPtr command = nullptr);
 
   // What a wait for the stream must wait for.
   std::vector<TaskPtr> pending(const Stream& stream);

@@ -8,27 +8,43 @@ namespace nogpu::device {
 namespace {
 
 // Sleeping and waking cost more than a short kernel. A longer spin would take a core from the workers.
-constexpr std::chrono::microseconds kSpinTime{20};
+constexpr std::chrono::microseconds kSpinTime{50};
 
 }  // namespace
+
+void Task::List::push(TaskPtr task) {
+  if (first_) {
+    rest_.push_back(std::move(task));
+  } else {
+    first_ = std::move(task);
+  }
+}
+
+TaskPtr Task::List::pop() {
+  if (first_ || rest_.empty()) return std::move(first_);
+  TaskPtr last = std::move(rest_.back());
+  rest_.pop_back();
+  return last;
+}
 
 void Task::dependOn(const TaskPtr& earlier) {
   if (!isPending(earlier)) return;
   const std::scoped_lock lock(earlier->mutex_);
   if (earlier->finished()) return;
-  earlier->dependents_.push_back(shared_from_this());
+  earlier->dependents_.push(shared_from_this());
   ++blockers_;
 }
 
 void Task::release() {
   if (--blockers_ > 0) return;
-  std::vector<TaskPtr> ready;
-  start(shared_from_this(), ready);
+  List ready;
+  ready.push(shared_from_this());
   startAll(ready);
 }
 
 void Task::finish() {
-  std::vector<TaskPtr> ready;
+  const TaskPtr self = std::move(self_);
+  List ready;
   complete(ready);
   startAll(ready);
 }
@@ -40,36 +56,36 @@ void Task::wait() {
     std::this_thread::yield();
   }
   const HostWaitScope waiting;
-  std::unique_lock lock(mutex_);
-  ended_.wait(lock, [this] { return finished(); });
-}
-
-void Task::complete(std::vector<TaskPtr>& ready) {
-  command_.reset();  // first, so that the memory it holds is free by the time a waiter wakes
-  std::vector<TaskPtr> dependents;
   {
     const std::scoped_lock lock(mutex_);
-    finishTime_ = Clock::now();
-    finished_.store(true, std::memory_order_release);
-    dependents.swap(dependents_);
+    hasSleepers_ = true;
   }
-  ended_.notify_all();
-  for (TaskPtr& dependent : dependents) {
-    if (--dependent->blockers_ == 0) ready.push_back(std::move(dependent));
-  }
+  finished_.wait(0);
 }
 
-void Task::start(const TaskPtr& self, std::vector<TaskPtr>& ready) {
-  if (!command_ || command_->start(self) == Command::Progress::Finished) complete(ready);
+void Task::complete(List& ready) {
+  if (!command_) finishTime_ = Clock::now();
+  command_.reset();  // first, so that the memory it holds is free by the time a waiter wakes
+  bool wakes = false;
+  {
+    const std::scoped_lock lock(mutex_);
+    finished_ = 1;
+    wakes = hasSleepers_;
+  }
+  if (wakes) finished_.notify_all();
+  while (TaskPtr dependent = dependents_.pop()) {
+    if (--dependent->blockers_ == 0) ready.push(std::move(dependent));
+  }
 }
 
 // A loop, where recursion would overflow the stack on a long chain of instant commands.
-void Task::startAll(std::vector<TaskPtr>& ready) {
-  std::vector<TaskPtr> batch;
-  while (!ready.empty()) {
-    batch.swap(ready);
-    for (const TaskPtr& task : batch) task->start(task, ready);
-    batch.clear();
+void Task::startAll(List& ready) {
+  while (TaskPtr next = ready.pop()) {
+    Task& task = *next;
+    task.self_ = std::move(next);
+    if (task.command_ && task.command_->start(task) == Command::Progress::Running) continue;
+    next = std::move(task.self_);
+    task.complete(ready);
   }
 }
 

@@ -2,67 +2,61 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "device/queue/command.hpp"
+
 namespace nogpu::device {
 
-class ExecutionContext;
 class Task;
 using TaskPtr = std::shared_ptr<Task>;
 
-// Work that a stream can hold.
-class Command {
- public:
-  enum class Progress : std::uint8_t { Finished, Running };
-
-  virtual ~Command() = default;
-
-  // Runs on whichever thread ended the last dependency, so it may neither block nor throw. A command that is
-  // Running calls task->finish() later, which destroys it, perhaps before start() has returned.
-  virtual Progress start(const TaskPtr& task) = 0;
-};
-
-// One run of a command: a node in the graph of pending work. With no command it only marks a point in time.
-class Task : public std::enable_shared_from_this<Task> {
+// A node in the graph of pending work. With no command it only marks a point in time.
+class Task final : public Activity, public std::enable_shared_from_this<Task> {
  public:
   using Clock = std::chrono::steady_clock;
 
-  Task(std::unique_ptr<Command> command, ExecutionContext& context, int priority)
-      : command_(std::move(command)), context_(context), priority_(priority) {}
+  Task(CommandPtr command, ExecutionContext& context, int priority)
+      : Activity(context, priority), command_(std::move(command)) {}
 
   // Only before release(). `earlier` may be null.
   void dependOn(const TaskPtr& earlier);
   // Lets the task start once its dependencies have finished.
   void release();
-  void finish();
-
-  // Only until the task has finished.
-  ExecutionContext& context() const { return context_; }
-  int priority() const { return priority_; }
+  void finish() override;
 
   bool finished() const { return finished_.load(std::memory_order_acquire); }
+  // Only for a task with no command.
   Clock::time_point finishTime() const { return finishTime_; }
   // Blocks a host thread.
   void wait();
 
  private:
-  void complete(std::vector<TaskPtr>& ready);
-  void start(const TaskPtr& self, std::vector<TaskPtr>& ready);
-  static void startAll(std::vector<TaskPtr>& ready);
+  // Most tasks have one dependent, which then needs no allocation.
+  class List {
+   public:
+    void push(TaskPtr task);
+    // Null if it is empty.
+    TaskPtr pop();
 
-  std::unique_ptr<Command> command_;
-  ExecutionContext& context_;
-  const int priority_;
+   private:
+    TaskPtr first_;
+    std::vector<TaskPtr> rest_;
+  };
+
+  void complete(List& ready);
+  static void startAll(List& ready);
+
+  CommandPtr command_;
+  TaskPtr self_;  // while the command runs
   std::atomic<int> blockers_ = 1;
-  std::atomic<bool> finished_ = false;
-  Clock::time_point finishTime_;
+  std::atomic<int> finished_ = 0;
   std::mutex mutex_;
-  std::condition_variable ended_;
-  std::vector<TaskPtr> dependents_;
+  bool hasSleepers_ = false;
+  List dependents_;
+  Clock::time_point finishTime_;
 };
 
 inline bool isPending(const TaskPtr& task) { return task && !task->finished(); }

@@ -82,6 +82,15 @@ class PrintfBuffer {
   fail(CUDA_ERROR_ASSERT, "assertion `{}` failed", condition);
 }
 
+void setConditional(const DeviceView& memory, std::uint64_t handle, std::uint32_t value) {
+  auto* words = reinterpret_cast<abi::ConditionWords*>(memory.translate(handle, sizeof(abi::ConditionWords)));
+  if (words == nullptr || words->mark != abi::ConditionWords::kMark) {
+    fail(CUDA_ERROR_ILLEGAL_ADDRESS,
+         "cudaGraphSetConditional: {:#x} is not a conditional handle of this device", handle);
+  }
+  __atomic_store_n(&words->value, value, __ATOMIC_RELEASE);
+}
+
 }  // namespace
 
 struct Routines::State {
@@ -137,6 +146,9 @@ std::uint64_t Routines::run(abi::Routine routine, const abi::RoutineArguments& a
       return 0;
     case abi::Routine::RoundedDouble:
       return roundedDouble(arguments);
+    case abi::Routine::SetConditional:
+      setConditional(state_->memory, arguments[0], static_cast<std::uint32_t>(arguments[1]));
+      return 0;
     case abi::Routine::Exchange128:
       exchange128(state_->memory, arguments);
       return 0;

@@ -1,7 +1,8 @@
 #include <bit>
 
 #include "driver/function_attributes.hpp"
-#include "driver/stream.hpp"
+#include "driver/graph/capture.hpp"
+#include "driver/pool.hpp"
 #include "machine/attributes.hpp"
 
 using namespace nogpu;
@@ -179,7 +180,12 @@ CUresult cuCtxSetFlags(unsigned flags) {
 }
 
 CUresult cuCtxSynchronize_v2(CUcontext handle) {
-  return entry([&] { resolveContext(handle)->synchronize(); });
+  return entry([&] {
+    const auto context = resolveContext(handle);
+    checkNoCaptureIn(*context, "waiting for the whole device");
+    context->synchronize();
+    releaseSparePoolMemory();
+  });
 }
 
 CUresult cuCtxSynchronize() { return cuCtxSynchronize_v2(nullptr); }
@@ -231,13 +237,21 @@ CUresult cuCtxResetPersistingL2Cache() {
   return entry([] { healthyContext(); });
 }
 
-CUresult cuCtxRecordEvent(CUcontext handle, CUevent event) {
+CUresult cuCtxRecordEvent(CUcontext handle, CUevent eventHandle) {
   return entry([&] {
     const auto context = healthyContext(handle);
-    eventToRecord(event, *context)->record(context->streams().markAll());
+    const auto event = eventToRecord(eventHandle, *context);
+    checkNoCaptureIn(*context, "recording an event for a whole context");
+    event->record(context->streams().markAll(event->announceRecord()));
   });
 }
 
-CUresult cuCtxWaitEvent(CUcontext handle, CUevent event) {
-  return entry([&] { healthyContext(handle)->streams().holdUntil(state().events.get(event)->point()); });
+CUresult cuCtxWaitEvent(CUcontext handle, CUevent eventHandle) {
+  return entry([&] {
+    const auto context = healthyContext(handle);
+    const auto event = state().events.get(eventHandle);
+    checkNoCaptureIn(*context, "making a whole context wait");
+    checkNotCaptured(*event);
+    context->streams().holdUntil(event->point());
+  });
 }

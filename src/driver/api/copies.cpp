@@ -1,4 +1,6 @@
 // Copies and memsets.
+#include <bit>
+
 #include "driver/transfer.hpp"
 
 using namespace nogpu;
@@ -14,50 +16,58 @@ Operand onDevice(CUdeviceptr address) { return {CU_MEMORYTYPE_DEVICE, address}; 
 Operand anywhere(CUdeviceptr address) { return {CU_MEMORYTYPE_UNIFIED, address}; }
 
 CUresult copyBytes(Operand to, Operand from, std::size_t bytes, CallForm form, CUstream stream = nullptr) {
-  return entry([&] { copy(healthyStream(stream), to, from, {bytes}, form); });
+  const CUDA_MEMCPY3D description{.srcMemoryType = from.type,
+                                  .srcHost = device::toPointer(from.address),
+                                  .srcDevice = from.address,
+                                  .dstMemoryType = to.type,
+                                  .dstHost = device::toPointer(to.address),
+                                  .dstDevice = to.address,
+                                  .WidthInBytes = bytes,
+                                  .Height = 1,
+                                  .Depth = 1};
+  return entry([&] { copy(healthyStream(stream), description, form); });
 }
 
-// One side of any of the structures that describe a 2-D or 3-D copy.
-struct Box {
-  CUmemorytype type;
-  const void* host;
-  CUdeviceptr device;
-  std::size_t pitch, x, y;
-  std::size_t height = 0, z = 0;
+CUDA_MEMCPY3D asBox(const CUDA_MEMCPY3D& box) { return box; }
 
-  Operand operand(device::Extent extent) const {
-    if (type == CU_MEMORYTYPE_ARRAY) fail(CUDA_ERROR_NOT_SUPPORTED, "CUDA arrays are not supported");
-    require(type >= CU_MEMORYTYPE_HOST && type <= CU_MEMORYTYPE_UNIFIED);
-    // A pitch or height of zero means that the rows or slices are packed.
-    const std::uint64_t rowPitch = pitch != 0 ? pitch : extent.width;
-    const std::uint64_t rows = height != 0 ? height : extent.height;
-    require(extent.height == 1 || multiplyAdd(1, x, extent.width) <= rowPitch);
-    require(extent.depth == 1 || multiplyAdd(1, y, extent.height) <= rows);
-    const std::uint64_t base = type == CU_MEMORYTYPE_HOST ? device::toAddress(host) : device;
-    const std::uint64_t offset = multiplyAdd(multiplyAdd(z, rows, y), rowPitch, x);
-    return {type, base == 0 ? 0 : multiplyAdd(1, base, offset), rowPitch, multiplyAdd(rows, rowPitch, 0)};
-  }
-};
+// Only the contexts are in place of reserved fields.
+CUDA_MEMCPY3D asBox(const CUDA_MEMCPY3D_PEER& peer) {
+  auto box = std::bit_cast<CUDA_MEMCPY3D>(peer);
+  box.reserved0 = box.reserved1 = nullptr;
+  return box;
+}
+
+CUDA_MEMCPY3D asBox(const CUDA_MEMCPY2D& d) {
+  return {d.srcXInBytes,
+          d.srcY,
+          0,
+          0,
+          d.srcMemoryType,
+          d.srcHost,
+          d.srcDevice,
+          d.srcArray,
+          nullptr,
+          d.srcPitch,
+          0,
+          d.dstXInBytes,
+          d.dstY,
+          0,
+          0,
+          d.dstMemoryType,
+          d.dstHost,
+          d.dstDevice,
+          d.dstArray,
+          nullptr,
+          d.dstPitch,
+          0,
+          d.WidthInBytes,
+          d.Height,
+          1};
+}
 
 template <typename Description>
 CUresult copyBox(const Description* description, CallForm form, CUstream stream = nullptr) {
-  return entry([&] {
-    const Queue queue = healthyStream(stream);
-    const Description& d = deref(description);
-    Box to{d.dstMemoryType, d.dstHost, d.dstDevice, d.dstPitch, d.dstXInBytes, d.dstY};
-    Box from{d.srcMemoryType, d.srcHost, d.srcDevice, d.srcPitch, d.srcXInBytes, d.srcY};
-    device::Extent extent{d.WidthInBytes, d.Height};
-    if constexpr (requires { d.Depth; }) {
-      require(d.srcLOD == 0 && d.dstLOD == 0);
-      to.height = d.dstHeight;
-      to.z = d.dstZ;
-      from.height = d.srcHeight;
-      from.z = d.srcZ;
-      extent.depth = d.Depth;
-    }
-    if (extent.width == 0 || extent.height == 0 || extent.depth == 0) return;
-    copy(queue, to.operand(extent), from.operand(extent), extent, form);
-  });
+  return entry([&] { copy(healthyStream(stream), asBox(deref(description)), form); });
 }
 
 // Addresses are unique across devices, so the contexts of a peer copy need only exist.
@@ -80,8 +90,8 @@ template <typename Element>
 CUresult fillRows(CUdeviceptr address, std::size_t pitch, Element value, std::size_t width,
                   std::size_t height, CallForm form, CUstream stream = nullptr) {
   return entry([&] {
-    fill(healthyStream(stream), {CU_MEMORYTYPE_DEVICE, address, pitch}, value, sizeof value, {width, height},
-         form);
+    const Queue queue = healthyStream(stream);
+    fill(queue, {address, pitch, value, sizeof value, width, height, queue.context->handle()}, form);
   });
 }
 

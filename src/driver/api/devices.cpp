@@ -16,6 +16,18 @@ bool canAccessPeer(CUdevice device, CUdevice peer) {
   return &state().device(device) != &state().device(peer) && machine::supportsPeerAccess(state().gpu);
 }
 
+void reportAtomics(unsigned* capabilities, const CUatomicOperation* operations, unsigned count, bool native) {
+  constexpr unsigned kEverything = CU_ATOMIC_CAPABILITY_SIGNED | CU_ATOMIC_CAPABILITY_UNSIGNED |
+                                   CU_ATOMIC_CAPABILITY_REDUCTION | CU_ATOMIC_CAPABILITY_SCALAR_32 |
+                                   CU_ATOMIC_CAPABILITY_SCALAR_64 | CU_ATOMIC_CAPABILITY_SCALAR_128 |
+                                   CU_ATOMIC_CAPABILITY_VECTOR_32x4;
+  require(capabilities != nullptr && operations != nullptr && count > 0);
+  for (unsigned i = 0; i < count; ++i) {
+    require(operations[i] < CU_ATOMIC_OPERATION_MAX);
+    capabilities[i] = native ? kEverything : 0;
+  }
+}
+
 }  // namespace
 
 CUresult cuDeviceGetCount(int* count) {
@@ -136,6 +148,25 @@ CUresult cuDeviceGetP2PAttribute(int* value, CUdevice_P2PAttribute attribute, CU
       default:
         refuse(CUDA_ERROR_INVALID_VALUE);
     }
+  });
+}
+
+CUresult cuDeviceGetHostAtomicCapabilities(unsigned* capabilities, const CUatomicOperation* operations,
+                                           unsigned count, CUdevice device) {
+  return entry([&] {
+    reportAtomics(capabilities, operations, count,
+                  state().attribute(device, CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED) != 0);
+  });
+}
+
+CUresult cuDeviceGetP2PAtomicCapabilities(unsigned* capabilities, const CUatomicOperation* operations,
+                                          unsigned count, CUdevice source, CUdevice target) {
+  return entry([&] {
+    int native = 0;
+    const CUresult result =
+        cuDeviceGetP2PAttribute(&native, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, source, target);
+    require(result == CUDA_SUCCESS, result);
+    reportAtomics(capabilities, operations, count, native != 0);
   });
 }
 

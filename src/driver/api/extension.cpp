@@ -1,7 +1,7 @@
 #include "driver/extension.hpp"
 
 #include "device/queue/commands.hpp"
-#include "driver/stream.hpp"
+#include "driver/graph/capture.hpp"
 
 using namespace nogpu;
 using namespace nogpu::driver;
@@ -14,9 +14,12 @@ CUresult nogpuLaunchChunks(CUstream stream, const NogpuChunks* work) {
     requireInitialized();
     require(work->name != nullptr && work->run != nullptr);
     const Queue queue = healthyStream(stream);
-    queue.submit({device::makeChunks(work->name, work->count, [data, run = work->run](std::size_t chunk) {
+    auto command = device::makeChunks(work->name, work->count, [data, run = work->run](std::size_t chunk) {
       return run(data.get(), chunk);
-    })});
+    });
+    if (queue.capturing()) return captureLibraryWork(queue, work->name, std::move(command));
+    const auto task = queue.submit({std::move(command)});
+    if (state().launchesBlock) queue.waitFor(task);
   });
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "driver/graph/capture.hpp"
 #include "driver/launch.hpp"
 
 using namespace nogpu;
@@ -24,12 +25,14 @@ CUresult setStagedParameter(CUfunction function, int offset, const void* value, 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** arguments, void** extra) {
   return entry([&] {
     const Queue queue = healthyStream(deref(config).hStream);
+    require(config->numAttrs == 0 || config->attrs != nullptr);
+    if (queue.capturing()) return captureLaunch(queue, handle, *config, arguments, extra);
     const auto function = resolveFunction(handle, queue.context.get());
     LaunchRequest request{{config->gridDimX, config->gridDimY, config->gridDimZ},
                           {config->blockDimX, config->blockDimY, config->blockDimZ},
                           config->sharedMemBytes,
                           packParameters(function->kernel().info(), arguments, extra)};
-    require(config->numAttrs == 0 || config->attrs != nullptr);
+
     for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
       applyAttribute(request, attribute, *queue.context);
     }

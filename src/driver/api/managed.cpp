@@ -1,6 +1,7 @@
 // Advice, prefetching and attachment. Managed memory is in one place, so these are checked and remembered.
 #include <algorithm>
 
+#include "driver/batches.hpp"
 #include "driver/stream.hpp"
 
 using namespace nogpu;
@@ -96,6 +97,27 @@ void writeAttribute(const PageHints& hints, CUmem_range_attribute attribute, voi
   }
 }
 
+void notePrefetch(CUdeviceptr address, std::size_t size, CUmemLocation location) {
+  const MemoryLocation place = checkLocation(location);
+  findManaged(address, size)->hints.update({address, size}, [&](PageHints& hints) {
+    hints.lastPrefetch = place;
+  });
+}
+
+// No data moves, but the legacy stream and the blocking ones still wait for each other.
+void markStream(const Queue& queue) {
+  if (!queue.capturing()) queue.submit({});
+}
+
+Queue checkBatch(const CUdeviceptr* addresses, const std::size_t* sizes, std::size_t count,
+                 unsigned long long flags, CUstream stream) {
+  Queue queue = healthyStream(stream);
+  require(addresses != nullptr && sizes != nullptr && count > 0 && flags == 0 &&
+          queue.stream->kind != Stream::Kind::Legacy);
+  for (std::size_t i = 0; i < count; ++i) findManaged(addresses[i], sizes[i]);
+  return queue;
+}
+
 }  // namespace
 
 CUresult cuMemAdvise_v2(CUdeviceptr address, std::size_t size, CUmem_advise advice, CUmemLocation location) {
@@ -112,16 +134,42 @@ CUresult cuMemPrefetchAsync_v2(CUdeviceptr address, std::size_t size, CUmemLocat
   return entry([&] {
     require(flags == 0);
     const Queue queue = healthyStream(stream);
-    const MemoryLocation place = checkLocation(location);
-    findManaged(address, size)->hints.update({address, size}, [&](PageHints& hints) {
-      hints.lastPrefetch = place;
-    });
-    queue.submit({});
+    notePrefetch(address, size, location);
+    markStream(queue);
   });
 }
 
 CUresult cuMemPrefetchAsync(CUdeviceptr address, std::size_t size, CUdevice device, CUstream stream) {
   return cuMemPrefetchAsync_v2(address, size, locationOf(device), 0, stream);
+}
+
+CUresult cuMemPrefetchBatchAsync(CUdeviceptr* addresses, std::size_t* sizes, std::size_t count,
+                                 CUmemLocation* locations, std::size_t* firstRanges,
+                                 std::size_t locationCount, unsigned long long flags, CUstream stream) {
+  return entry([&] {
+    const Queue queue = checkBatch(addresses, sizes, count, flags, stream);
+    checkRuns(firstRanges, locationCount, count);
+    for (const CUmemLocation& location : std::span(&deref(locations), locationCount)) checkLocation(location);
+    for (std::size_t i = 0, run = 0; i < count; ++i) {
+      if (run + 1 < locationCount && firstRanges[run + 1] == i) ++run;
+      notePrefetch(addresses[i], sizes[i], locations[run]);
+    }
+    markStream(queue);
+  });
+}
+
+// Discarded bytes are indeterminate, and keeping their values is one of the outcomes that CUDA allows.
+CUresult cuMemDiscardBatchAsync(CUdeviceptr* addresses, std::size_t* sizes, std::size_t count,
+                                unsigned long long flags, CUstream stream) {
+  return entry([&] { markStream(checkBatch(addresses, sizes, count, flags, stream)); });
+}
+
+CUresult cuMemDiscardAndPrefetchBatchAsync(CUdeviceptr* addresses, std::size_t* sizes, std::size_t count,
+                                           CUmemLocation* locations, std::size_t* firstRanges,
+                                           std::size_t locationCount, unsigned long long flags,
+                                           CUstream stream) {
+  return cuMemPrefetchBatchAsync(addresses, sizes, count, locations, firstRanges, locationCount, flags,
+                                 stream);
 }
 
 CUresult cuMemRangeGetAttributes(void** data, std::size_t* sizes, CUmem_range_attribute* attributes,

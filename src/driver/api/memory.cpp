@@ -1,5 +1,8 @@
 // Allocation and registration.
-#include "driver/transfer.hpp"
+#include "driver/graph/memory.hpp"
+#include "device/queue/commands.hpp"
+#include "driver/graph/capture.hpp"
+#include "driver/pool.hpp"
 #include "machine/attributes.hpp"
 
 using namespace nogpu;
@@ -14,6 +17,7 @@ CUresult allocate(CUdeviceptr* address, MemoryKind kind, std::size_t size, unsig
   return entry([&] {
     const auto context = healthyContext();
     require(address != nullptr && size > 0);
+    checkSafeDuringCapture("allocating memory");
     *address = context->allocate(kind, size, flags)->address;
   });
 }
@@ -22,6 +26,7 @@ CUresult allocate(CUdeviceptr* address, MemoryKind kind, std::size_t size, unsig
 AllocationPtr findToFree(std::uint64_t address, MemoryKind kind, MemoryKind otherKind) {
   auto allocation = state().heap.find(address);
   if (allocation && allocation->address == address && !allocation->holdsVariables &&
+      allocation->origin == device::Origin::Allocated &&
       (allocation->kind == kind || allocation->kind == otherKind)) {
     return allocation;
   }
@@ -34,6 +39,7 @@ AllocationPtr findToFree(std::uint64_t address, MemoryKind kind, MemoryKind othe
 // Queued kernels may still use the memory: those of its own context, and the current one's if it can reach
 // it.
 void freeWhenIdle(const device::Allocation& allocation) {
+  checkSafeDuringCapture("freeing memory");
   const auto owner = state().findContext(allocation.owner);
   const auto current = findCurrentContext();
   if (owner) owner->synchronize();
@@ -41,6 +47,15 @@ void freeWhenIdle(const device::Allocation& allocation) {
     current->synchronize();
   }
   require(state().heap.free(allocation));
+}
+
+// Frees memory of a pool or a graph, at once if there is no queue. False for other memory.
+bool freeStreamOrdered(CUdeviceptr address, const Queue* queue) {
+  const auto allocation = state().heap.find(address);
+  if (!allocation || allocation->address != address) return false;
+  if (allocation->origin == device::Origin::Pool) poolOf(*allocation)->free(allocation, queue);
+  if (allocation->origin == device::Origin::Graph) GraphMemory::free(address, queue);
+  return allocation->origin == device::Origin::Pool || allocation->origin == device::Origin::Graph;
 }
 
 AllocationPtr findOnHost(const void* pointer) {
@@ -82,16 +97,8 @@ CUresult cuMemAllocManaged(CUdeviceptr* address, std::size_t size, unsigned flag
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
   return entry([&] {
-    if (address != 0) freeWhenIdle(*findToFree(address, MemoryKind::Device, MemoryKind::Managed));
-  });
-}
-
-// There is no pool: the memory is there at once, which is no later than the stream needs it.
-CUresult cuMemAllocAsync(CUdeviceptr* address, std::size_t size, CUstream stream) {
-  return entry([&] {
-    const Queue queue = healthyStream(stream);
-    require(address != nullptr);
-    *address = size == 0 ? 0 : queue.context->allocate(MemoryKind::Device, size)->address;
+    if (address == 0 || freeStreamOrdered(address, nullptr)) return;
+    freeWhenIdle(*findToFree(address, MemoryKind::Device, MemoryKind::Managed));
   });
 }
 
@@ -99,9 +106,15 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   return entry([&] {
     const Queue queue = healthyStream(stream);
     if (address == 0) return;
+    if (queue.capturing()) {
+      capture(queue, {.type = CU_GRAPH_NODE_TYPE_MEM_FREE, .free = {address}});
+      return;
+    }
+    if (freeStreamOrdered(address, &queue)) return;
     auto allocation = findToFree(address, MemoryKind::Device, MemoryKind::Device);
+    require(state().heap.free(*allocation));
     queue.submit(
-        {device::makeAction([allocation = std::move(allocation)] { state().heap.free(*allocation); })});
+        {device::makeAction([allocation = std::move(allocation)] {})});  // keeps the pages until then
   });
 }
 
@@ -119,6 +132,7 @@ CUresult cuMemHostAlloc(void** pointer, std::size_t size, unsigned flags) {
     requireFlags(flags, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED);
     const auto context = healthyContext();
     require(pointer != nullptr);
+    checkSafeDuringCapture("allocating memory");
     // With unified addressing all pinned memory is mapped.
     *pointer = size == 0
                    ? nullptr

@@ -1,6 +1,7 @@
 #include <cstring>
 
-#include "driver/context.hpp"
+#include "driver/pool.hpp"
+#include "driver/virtual_memory.hpp"
 
 using namespace nogpu;
 using namespace nogpu::driver;
@@ -17,6 +18,13 @@ std::shared_ptr<device::Allocation> findAllocation(CUdeviceptr address) {
 bool currentDeviceReaches(CUdeviceptr address) {
   const auto context = findCurrentContext();
   return !context || context->execution()->view.translate(address, 1) != nullptr;
+}
+
+bool isReadOnly(CUdeviceptr address) {
+  const auto context = findCurrentContext();
+  const device::AddressSpace& space = state().heap.space();
+  return context && space.range().holds(address, 1) &&
+         space.translate(context->device(), address, 1, true) == nullptr;
 }
 
 std::size_t attributeBytes(CUpointer_attribute attribute) {
@@ -69,15 +77,23 @@ std::uint64_t valueOf(CUpointer_attribute attribute, const device::Allocation& a
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       return allocation.device;
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-      return onDevice && !allocation.holdsVariables ? 1 : 0;
+      return allocation.isLegacyShareable() ? 1 : 0;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return allocation.address;
+      return virtualMemory().reservationAt(address).value_or(allocation.range()).address;
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
-      return allocation.size;
+      return virtualMemory().reservationAt(address).value_or(allocation.range()).size;
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+      return poolOf(allocation) ? device::toAddress(poolOf(allocation)->handle) : 0;
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+      if (allocation.origin == device::Origin::Mapped)
+        return virtualMemory().mappedAt(address).memory->properties().requestedHandleTypes;
+      return poolOf(allocation) ? poolOf(allocation)->properties.handleTypes : 0;
     case CU_POINTER_ATTRIBUTE_MAPPED:
       return 1;
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
-      return currentDeviceReaches(address) ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE : 0;
+      if (!currentDeviceReaches(address)) return CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE;
+      return isReadOnly(address) ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ
+                                 : CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
       return allocation.mapping.size;
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:

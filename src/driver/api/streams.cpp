@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "driver/stream.hpp"
+#include "driver/graph/capture.hpp"
+#include "driver/pool.hpp"
 
 using namespace nogpu;
 using namespace nogpu::driver;
@@ -16,13 +17,32 @@ CUresult readiness(const Context& context, bool pending) {
   return pending ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
 }
 
-void queueHostFunction(CUstream stream, std::function<void(CUresult)> function) {
-  const Queue queue = healthyStream(stream);
-  queue.submit({queue.context->hostFunctions().makeCommand(
-      [function = std::move(function), execution = queue.context->execution()](CUresult status) {
-        execution->kernels.routines().flushOutput();
-        function(status);
-      })});
+// A stream whose state the host is about to ask for.
+Queue observedStream(CUstream handle, const char* what) {
+  Queue queue = resolveStream(handle);
+  if (queue.capturing()) refuseCapture(queue, what);
+  checkImplicitDependency(queue);
+  checkSafeDuringCapture(what);
+  return queue;
+}
+
+std::shared_ptr<Event> observedEvent(CUevent handle, const char* what) {
+  auto event = state().events.get(handle);
+  checkNotCaptured(*event);
+  checkSafeDuringCapture(what);
+  return event;
+}
+
+void launchHostFunction(const Queue& queue, CUhostFn function, void* data, unsigned syncMode) {
+  require(function != nullptr && syncMode <= CU_HOST_TASK_SPINWAIT);
+  if (queue.capturing()) {
+    capture(queue,
+            {.type = CU_GRAPH_NODE_TYPE_HOST, .host = {function, data, syncMode, {queue.context->handle()}}});
+    return;
+  }
+  queue.submit({queue.context->hostFunctions().makeCommand([=](CUresult status) {
+    if (status == CUDA_SUCCESS) function(data);
+  })});
 }
 
 CUstreamAttrValue defaultHint(CUstreamAttrID id, CUdevice device) {
@@ -61,7 +81,10 @@ CUresult cuStreamCreate(CUstream* handle, unsigned flags) {
 }
 
 CUresult cuStreamDestroy_v2(CUstream stream) {
-  return entry([&] { state().streams.remove(stream); });
+  return entry([&] {
+    const auto removed = state().streams.remove(stream);
+    if (removed->capturing) abandonCapture(*removed);
+  });
 }
 
 CUresult cuStreamGetPriority(CUstream stream, int* priority) {
@@ -134,73 +157,55 @@ CUresult cuStreamCopyAttributes(CUstream to, CUstream from) {
   });
 }
 
-// Capture cannot begin, so no stream is ever in it.
-CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* /*id*/,
-                                   CUgraph* /*graph*/, const CUgraphNode** /*dependencies*/,
-                                   const CUgraphEdgeData** /*edges*/, std::size_t* /*dependencyCount*/) {
-  return cuStreamIsCapturing(stream, status);
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  return entry([&] {
-    resolveStream(stream);
-    deref(status) = CU_STREAM_CAPTURE_STATUS_NONE;
-  });
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
-  return entry([&] {
-    require(deref(mode) <= CU_STREAM_CAPTURE_MODE_RELAXED);
-    std::swap(current, *mode);
-  });
-}
-
 CUresult cuStreamQuery(CUstream stream) {
   return entry([&] {
-    const Queue queue = resolveStream(stream);
+    const Queue queue = observedStream(stream, "querying a stream");
     return readiness(*queue.context, !queue.pending().empty());
   });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
   return entry([&] {
-    const Queue queue = resolveStream(stream);
+    const Queue queue = observedStream(stream, "waiting for a stream");
     queue.context->waitFor(queue.pending());
+    releaseSparePoolMemory();
   });
 }
 
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags) {
   return entry([&] {
     requireFlags(flags, CU_EVENT_WAIT_EXTERNAL);
     const Queue queue = healthyStream(stream);
-    const device::TaskPtr point = state().events.get(event)->point();
-    require(flags == 0, CUDA_ERROR_ILLEGAL_STATE);  // only for a stream that is being captured
-    queue.submit({.after = {&point, 1}});
+    const auto event = state().events.get(handle);
+    if (flags == CU_EVENT_WAIT_EXTERNAL) {
+      capture(queue, {.type = CU_GRAPH_NODE_TYPE_WAIT_EVENT, .eventWait = {handle}});
+    } else if (queue.capturing() || event->capturedPoint()) {
+      captureEventWait(queue, *event);
+    } else {
+      const device::TaskPtr point = event->point();
+      queue.submit({.after = {&point, 1}});
+    }
   });
 }
 
 CUresult cuStreamAddCallback(CUstream stream, CUstreamCallback callback, void* data, unsigned flags) {
   return entry([&] {
     require(callback != nullptr && flags == 0);
-    queueHostFunction(stream, [=](CUresult status) { callback(stream, status, data); });
+    const Queue queue = healthyStream(stream);
+    if (queue.capturing()) refuseCapture(queue, "a stream callback, unlike a host function,");
+    queue.submit({queue.context->hostFunctions().makeCommand(
+        [=](CUresult status) { callback(stream, status, data); })});
   });
 }
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
-  return entry([&] {
-    require(function != nullptr);
-    queueHostFunction(stream, [=](CUresult status) {
-      if (status == CUDA_SUCCESS) function(data);
-    });
-  });
+  return entry([&] { launchHostFunction(healthyStream(stream), function, data, CU_HOST_TASK_BLOCKING); });
 }
 
 CUresult cuLaunchHostFunc_v2(CUstream stream, CUhostFn function, void* data, unsigned syncMode) {
   return entry([&] {
     requireDriverHas("cuLaunchHostFunc_v2");
-    require(syncMode <= CU_HOST_TASK_SPINWAIT);
-    return cuLaunchHostFunc(stream, function, data);
+    launchHostFunction(healthyStream(stream), function, data, syncMode);
   });
 }
 
@@ -222,8 +227,13 @@ CUresult cuEventRecordWithFlags(CUevent handle, CUstream stream, unsigned flags)
     requireFlags(flags, CU_EVENT_RECORD_EXTERNAL);
     const Queue queue = healthyStream(stream);
     const auto event = eventToRecord(handle, *queue.context);
-    require(flags == 0, CUDA_ERROR_ILLEGAL_STATE);  // only for a stream that is being captured
-    event->record(queue.submit({}));
+    if (flags == CU_EVENT_RECORD_EXTERNAL) {
+      capture(queue, {.type = CU_GRAPH_NODE_TYPE_EVENT_RECORD, .eventRecord = {handle}});
+    } else if (queue.capturing()) {
+      captureEventRecord(queue, *event);
+    } else {
+      event->record(queue.submit({event->announceRecord()}));
+    }
   });
 }
 
@@ -231,16 +241,17 @@ CUresult cuEventRecord(CUevent event, CUstream stream) { return cuEventRecordWit
 
 CUresult cuEventQuery(CUevent handle) {
   return entry([&] {
-    const auto event = state().events.get(handle);
-    return readiness(*event->owner.context(), device::isPending(event->point()));
+    const auto event = observedEvent(handle, "querying an event");
+    return readiness(*event->owner.context(), event->isPending());
   });
 }
 
 CUresult cuEventSynchronize(CUevent handle) {
   return entry([&] {
-    const auto event = state().events.get(handle);
+    const auto event = observedEvent(handle, "waiting for an event");
     const device::TaskPtr point = event->point();
     event->owner.context()->waitFor({&point, point ? 1U : 0U});
+    releaseSparePoolMemory();
   });
 }
 
@@ -249,6 +260,8 @@ CUresult cuEventElapsedTime_v2(float* milliseconds, CUevent startHandle, CUevent
     require(milliseconds != nullptr);
     const auto start = state().events.get(startHandle);
     const auto end = state().events.get(endHandle);
+    checkNotCaptured(*start);
+    checkNotCaptured(*end);
     const device::TaskPtr from = start->point();
     const device::TaskPtr to = end->point();
     const bool timed = ((start->flags | end->flags) & CU_EVENT_DISABLE_TIMING) == 0;

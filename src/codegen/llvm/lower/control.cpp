@@ -23,6 +23,7 @@ constexpr auto kSystemCalls = std::to_array<SystemCall>({
     {"__nv_aligned_device_malloc_impl", abi::Routine::Malloc, 2, 1},
     {"__nv_aligned_device_malloc", abi::Routine::Malloc, 2, 1},
     {"free", abi::Routine::Free, 1, 0},
+    {"cudaGraphSetConditional", abi::Routine::SetConditional, 2, 0},
 });
 
 // A guarded bra needs no block of its own.

@@ -1,0 +1,193 @@
+#include "driver/graph/memory.hpp"
+
+#include "device/queue/commands.hpp"
+
+namespace nogpu::driver {
+namespace {
+
+// It has a lock of its own, because the last launch that holds some memory ends on a worker.
+struct Registry {
+  std::recursive_mutex mutex;
+  std::map<CUdeviceptr, std::weak_ptr<GraphMemory>> byAddress;
+  std::map<CUdevice, device::Watermark> used;
+  std::map<CUdevice, device::Watermark> reserved;
+};
+
+Registry& registry() {
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+device::AccessList accessFor(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& request, const Placement& placement) {
+  device::AccessList access = placement.defaultAccess();
+  grantAccess(access, request.accessDescs, request.accessDescCount, placement);
+  require(access.writes(placement.owner()));
+  return access;
+}
+
+device::Watermark& watermark(CUdevice device, CUgraphMem_attribute attribute) {
+  state().device(device);
+  require(attribute <= CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH);
+  return (attribute <= CU_GRAPH_MEM_ATTR_USED_MEM_HIGH ? registry().used : registry().reserved)[device];
+}
+
+bool isHigh(CUgraphMem_attribute attribute) {
+  return attribute == CU_GRAPH_MEM_ATTR_USED_MEM_HIGH || attribute == CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH;
+}
+
+}  // namespace
+
+GraphMemory::GraphMemory(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& request, unsigned graphId)
+    : placement_(checkPlacement(request.poolProps.allocType, request.poolProps.location)),
+      access_(accessFor(request, placement_)),
+      graphId_(graphId),
+      region_(std::make_shared<device::Region>(state().heap, placement_.kind, placement_.device,
+                                               request.bytesize)) {
+  region_->setAccess(access_);
+  const device::AddressRange range = region_->range();
+  allocation_ = state().heap.adopt({.kind = placement_.kind,
+                                    .size = request.bytesize,
+                                    .device = placement_.device,
+                                    .origin = device::Origin::Graph,
+                                    .source = region_},
+                                   range.address, region_->bytes(range.address), range);
+}
+
+std::shared_ptr<GraphMemory> GraphMemory::create(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& request,
+                                                 unsigned graphId) {
+  require(request.bytesize > 0 && request.poolProps.handleTypes == CU_MEM_HANDLE_TYPE_NONE);
+  const std::shared_ptr<GraphMemory> memory(new GraphMemory(request, graphId));
+  const std::scoped_lock lock(registry().mutex);
+  registry().byAddress[memory->address()] = memory;
+  return memory;
+}
+
+std::shared_ptr<GraphMemory> GraphMemory::at(CUdeviceptr address) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto found = registry().byAddress.find(address);
+  auto memory = found != registry().byAddress.end() ? found->second.lock() : nullptr;
+  if (!memory)
+    fail(CUDA_ERROR_INVALID_VALUE, "a graph can free only an address that an allocation node gave");
+  return memory;
+}
+
+GraphMemory::~GraphMemory() {
+  const std::scoped_lock lock(registry().mutex);
+  setBacked(false);
+  registry().byAddress.erase(address());
+  state().heap.free(*allocation_);
+}
+
+void GraphMemory::poison() const {
+  if (placement_.kind == device::MemoryKind::Device) device::poison(allocation_->bytes, allocation_->size);
+}
+
+void GraphMemory::declareFree(unsigned graphId) {
+  const std::scoped_lock lock(registry().mutex);
+  const bool conflicts = graphId == graphId_ ? !freeingGraphs_.empty() : freeingGraphs_.contains(graphId_);
+  if (conflicts || !freeingGraphs_.insert(graphId).second) {
+    fail(CUDA_ERROR_INVALID_VALUE,
+         "an allocation cannot be freed twice in one graph, or in both its own graph and another");
+  }
+}
+
+bool GraphMemory::reuseFor(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& request, unsigned graphId) {
+  const Placement placement = checkPlacement(request.poolProps.allocType, request.poolProps.location);
+  const bool suits = graphId == graphId_ && request.bytesize > 0 && request.bytesize <= allocation_->size &&
+                     placement.kind == placement_.kind && placement.device == placement_.device &&
+                     accessFor(request, placement) == access_;
+  const std::scoped_lock lock(registry().mutex);
+  return suits && freeingGraphs_.erase(graphId) > 0;
+}
+
+void GraphMemory::setBacked(bool backed) {
+  if (backed == charge_.has_value()) return;
+  const std::uint64_t bytes = region_->range().size;
+  if (backed) {
+    charge_.emplace(state().heap, placement_.kind, placement_.device, bytes);
+  } else {
+    charge_.reset();
+  }
+  for (auto* figures : {&registry().used, &registry().reserved})
+    (*figures)[placement_.device].add(backed ? bytes : -bytes);
+}
+
+void GraphMemory::back(std::span<const Use> uses) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto backAll = [&] {
+    for (const Use& use : uses) use.memory->setBacked(true);
+  };
+  try {
+    backAll();
+  } catch (const Error&) {
+    // Graphs that are not running give their memory up to the one that is about to.
+    for (CUdevice device = 0; std::cmp_less(device, state().devices.size()); ++device) trim(device);
+    backAll();
+  }
+}
+
+void GraphMemory::beginLaunch(std::span<const Use> uses, bool autoFree) {
+  const std::scoped_lock lock(registry().mutex);
+  std::map<GraphMemory*, bool> live;
+  for (const Use& use : uses) {
+    bool& isLive = live.try_emplace(use.memory.get(), use.memory->selfWhileLive_ && (use.frees || !autoFree))
+                       .first->second;
+    if (isLive != use.frees) {
+      fail(CUDA_ERROR_INVALID_VALUE, "cannot launch the graph: {}",
+           use.frees
+               ? "it frees an allocation that is not live"
+               : "an allocation from its last launch is not freed, and it was not instantiated to free it");
+    }
+    isLive = !use.frees;
+  }
+  back(uses);
+  for (const Use& use : uses) {
+    use.memory->selfWhileLive_ = live[use.memory.get()] ? use.memory : nullptr;
+    ++use.memory->launchesBeginning_;
+  }
+}
+
+void GraphMemory::noteUse(std::span<const Use> uses, const device::TaskPtr& task) {
+  const std::scoped_lock lock(registry().mutex);
+  for (const Use& use : uses) {
+    use.memory->lastUse_ = task;
+    --use.memory->launchesBeginning_;
+  }
+}
+
+void GraphMemory::free(CUdeviceptr address, const Queue* queue) {
+  const Use use{at(address), true};
+  if (const std::scoped_lock lock(registry().mutex); !use.memory->selfWhileLive_) {
+    fail(CUDA_ERROR_INVALID_VALUE, "the pointer to free is a graph's allocation that is not live");
+  }
+  beginLaunch({&use, 1}, false);
+  noteUse({&use, 1}, queue != nullptr ? queue->submit({device::makeAction([use] {})}) : nullptr);
+}
+
+void GraphMemory::trim(CUdevice device) {
+  const std::scoped_lock lock(registry().mutex);
+  std::vector<std::shared_ptr<GraphMemory>> all;  // letting one go may change the registry
+  for (const auto& [address, memory] : registry().byAddress) all.push_back(memory.lock());
+  for (const auto& memory : all) {
+    if (!memory || memory->placement_.device != device || !memory->charge_) continue;
+    if (memory->selfWhileLive_ || memory->launchesBeginning_ > 0 || device::isPending(memory->lastUse_))
+      continue;
+    memory->setBacked(false);
+    memory->region_->discardPages();
+  }
+}
+
+std::uint64_t GraphMemory::attribute(CUdevice device, CUgraphMem_attribute attribute) {
+  const std::scoped_lock lock(registry().mutex);
+  const device::Watermark& figure = watermark(device, attribute);
+  return isHigh(attribute) ? figure.high : figure.current;
+}
+
+void GraphMemory::resetHigh(CUdevice device, CUgraphMem_attribute attribute) {
+  const std::scoped_lock lock(registry().mutex);
+  device::Watermark& figure = watermark(device, attribute);
+  require(isHigh(attribute));
+  figure.high = figure.current;
+}
+
+}  // namespace nogpu::driver
