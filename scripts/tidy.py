@@ -13,6 +13,9 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 CLEAN_RUNS = BUILD / "tidy-clean"
 TIDY = "clang-tidy-19"
+# This version does not walk system headers, which makes it eight times faster on a program that uses CUB.
+# It cannot read the precompiled headers of the C++ build.
+CUDA_TIDY = "clang-tidy-22"
 COMPILER = "clang++-19"
 
 
@@ -59,11 +62,20 @@ def fingerprint(unit: Unit) -> str:
     return hashlib.sha256(repr(unit).replace(str(ROOT), "").encode() + contents).hexdigest()
 
 
+@functools.cache
+def cuda_tidy() -> list[str]:
+    """The newer version, held to the checks that the older one runs."""
+    listing = subprocess.check_output([TIDY, "--list-checks"], cwd=ROOT, text=True)
+    checks = [line.strip() for line in listing.splitlines()[1:] if line]
+    return [CUDA_TIDY, f"--checks=-*,{','.join(checks)}"]
+
+
 def is_clean(unit: Unit) -> bool:
     record = CLEAN_RUNS / fingerprint(unit)
     if record.exists():
         return True
-    command = [TIDY, "--quiet", str(unit.source), "--", *unit.flags]
+    tidy = cuda_tidy() if unit.source.suffix == ".cu" else [TIDY]
+    command = [*tidy, "--quiet", str(unit.source), "--", *unit.flags]
     result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=False)
     print(f"  {unit.source.relative_to(ROOT)}", flush=True)
     if result.returncode == 0:
