@@ -88,10 +88,11 @@ VectorLevel hostVectorLevel() {
 
 void runWarpRoutine(VectorLevel level, abi::WarpRoutine routine, std::uint32_t detail, unsigned site,
                     abi::WarpWords& words, abi::KernelContext& context) {
-  // Too large for a thread's stack, and a routine never yields.
-  static thread_local Scratch scratch;
+  // Too large for a fiber's stack, and for the thread-local storage of a library that dlopen loads. A routine
+  // never yields.
+  static thread_local const auto scratch = std::make_unique<Scratch>();
   kLevels[static_cast<std::size_t>(level)][static_cast<std::size_t>(routine)](
-      detail, reinterpret_cast<Words*>(words.data()), WarpMemory(context, site), scratch);
+      detail, reinterpret_cast<Words*>(words.data()), WarpMemory(context, site), *scratch);
 }
 
 void runWarpRoutine(abi::WarpRoutine routine, std::uint32_t detail, unsigned site, abi::WarpWords& words,
