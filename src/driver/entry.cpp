@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "driver/closed_callers.hpp"
 #include "driver/generated.hpp"
 #include "machine/settings.hpp"
 #include "support/log.hpp"
@@ -74,11 +75,7 @@ CUresult reportCurrentException() noexcept {
 int refuseUnsupported(const char* symbol) noexcept {
   return entryBeforeInit([&] {
     if (std::string_view(symbol) == "cuGetExportTable") {
-      logLineOnce(
-          "this program holds NVIDIA's static CUDA runtime, or another closed NVIDIA library, which needs "
-          "the "
-          "undocumented cuGetExportTable. Rebuild it under `nogpu run`, with `nogpu nvcc`, or with "
-          "`nvcc -cudart shared`");
+      explainExportTable();
     } else {
       logLineOnce(fmt::format("{} is not supported", symbol));
     }

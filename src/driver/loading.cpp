@@ -16,7 +16,17 @@ void** findValue(JitOptions options, CUjit_option name) {
   return nullptr;
 }
 
-unsigned number(JitOptions options, CUjit_option name) {
+void writeLog(JitOptions options, CUjit_option bufferName, CUjit_option sizeName, std::string_view text) {
+  void* const* buffer = findValue(options, bufferName);
+  void** size = findValue(options, sizeName);
+  if (buffer == nullptr || size == nullptr) return;
+  *size = device::toPointer(
+      copyText(text, static_cast<char*>(*buffer), static_cast<unsigned>(device::toAddress(*size))));
+}
+
+}  // namespace
+
+unsigned optionNumber(JitOptions options, CUjit_option name) {
   void* const* value = findValue(options, name);
   return value == nullptr ? 0 : static_cast<unsigned>(device::toAddress(*value));
 }
@@ -24,16 +34,9 @@ unsigned number(JitOptions options, CUjit_option name) {
 void checkOptions(JitOptions options) {
   require(options.count == 0 || (options.names != nullptr && options.values != nullptr));
   for (unsigned i = 0; i < options.count; ++i) require(options.names[i] < CU_JIT_NUM_OPTIONS);
-  if (number(options, CU_JIT_GLOBAL_SYMBOL_COUNT) > 0) {
+  if (optionNumber(options, CU_JIT_GLOBAL_SYMBOL_COUNT) > 0) {
     fail(CUDA_ERROR_NOT_SUPPORTED, "the JIT option CU_JIT_GLOBAL_SYMBOL_NAMES is not supported");
   }
-}
-
-void writeLog(JitOptions options, CUjit_option bufferName, CUjit_option sizeName, std::string_view text) {
-  void* const* buffer = findValue(options, bufferName);
-  void** size = findValue(options, sizeName);
-  if (buffer == nullptr || size == nullptr) return;
-  *size = device::toPointer(copyText(text, static_cast<char*>(*buffer), number(options, sizeName)));
 }
 
 void writeOutputs(JitOptions options, std::chrono::steady_clock::time_point start, std::string_view error) {
@@ -46,14 +49,12 @@ void writeOutputs(JitOptions options, std::chrono::steady_clock::time_point star
   }
 }
 
-}  // namespace
-
 std::shared_ptr<Library> loadImage(CUlibrary handle, const void* image, std::optional<std::size_t> size,
                                    JitOptions options) {
   require(image != nullptr);
   checkOptions(options);
   const auto start = std::chrono::steady_clock::now();
-  const auto mostRegisters = static_cast<int>(number(options, CU_JIT_MAX_REGISTERS));
+  const auto mostRegisters = static_cast<int>(optionNumber(options, CU_JIT_MAX_REGISTERS));
   try {
     auto library =
         std::make_shared<Library>(handle, image::select(image, size, state().gpu, *state().settings.driver),

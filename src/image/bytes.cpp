@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cctype>
 #include <cstring>
 
 #include "support/error.hpp"
@@ -84,6 +85,11 @@ std::string_view readableText(const void* start) {
     size += found;
     if (found < available) return {text, size};
   }
+}
+
+bool looksLikeText(std::string_view text) {
+  return !text.empty() && (std::isprint(static_cast<unsigned char>(text[0])) != 0 ||
+                           std::isspace(static_cast<unsigned char>(text[0])) != 0);
 }
 
 }  // namespace nogpu::image

@@ -25,6 +25,9 @@ std::string_view bytesOf(const T& value) {
 
 inline std::string_view beforeNull(std::string_view text) { return text.substr(0, text.find('\0')); }
 
+// Judges by the first byte, which differs in every binary container.
+bool looksLikeText(std::string_view text);
+
 // The API passes images with no size, so these ask the system before they trust a length.
 // They throw Error 200 if the memory cannot be read.
 std::string_view readableBytes(const void* start, std::uint64_t size);

@@ -38,17 +38,6 @@ std::string virtualName(Target target) { return "compute" + targetName(target).s
        targetName(cubin), virtualName(cubin));
 }
 
-// For PTX that the GPU's own driver would have to compile.
-void requireKnownVersion(std::string_view ptx, const machine::DriverProfile& driver) {
-  const int version = ptxVersion(ptx).value_or(0);
-  if (version <= driver.newestPtx) return;
-  fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
-       "Unsupported .version {}.{}; current version is '{}.{}' on the R{} driver, and the image has no cubin "
-       "for "
-       "this GPU. Build for its architecture, or choose a newer driver with --driver",
-       version / 10, version % 10, driver.newestPtx / 10, driver.newestPtx % 10, driver.branch);
-}
-
 bool isAdded(const FatbinEntry& entry) {
   return entry.kind == Kind::Ptx &&
          std::ranges::any_of(parseOrigins(entry.identifier), [&](const Origin& origin) {
@@ -56,13 +45,19 @@ bool isAdded(const FatbinEntry& entry) {
          });
 }
 
-[[noreturn]] void failNothingRuns(const Entries& entries, const machine::GpuProfile& gpu) {
+std::string offeredTargets(const Entries& entries) {
   std::set<std::string> offered;
   for (const FatbinEntry& entry : entries) {
-    if (!isAdded(entry))
-      offered.insert(entry.kind == Kind::Ptx ? virtualName(entry.target) : targetName(entry.target));
+    if (entry.kind == Kind::Cubin) offered.insert(targetName(entry.target));
+    if (entry.kind == Kind::Ptx && !isAdded(entry)) offered.insert(virtualName(entry.target));
+    if (entry.kind == Kind::LtoIr) offered.insert("lto" + targetName(entry.target).substr(2));
   }
-  failNothingRuns(offered.empty() ? "no GPU" : fmt::to_string(fmt::join(offered, ", ")), gpu);
+  return offered.empty() ? "no GPU" : fmt::to_string(fmt::join(offered, ", "));
+}
+
+[[noreturn]] void failCannotLink(std::string_view offered, Target target) {
+  fail(CUDA_ERROR_NO_BINARY_FOR_GPU, "code built for {} cannot be linked for {}", offered,
+       targetName(target));
 }
 
 // The newest architecture wins, and then the most specific target.
@@ -114,13 +109,24 @@ int registerLimit(std::string_view assemblerOptions) {
   return limit;
 }
 
-// Adds the PTX of one file's fatbin to `selection`, and returns the cubin that it stands for, if any.
-const FatbinEntry* addPtx(Selection& selection, const Entries& entries, int sm, Machine machine) {
+bool offersCode(const Entries& entries, int sm) {
+  return bestCubin(entries, sm) != nullptr || bestRequestedPtx(entries, sm) != nullptr;
+}
+
+// Needs offersCode(). Adds the PTX of one file's fatbin to `selection`, and returns the cubin that it stands
+// for, if any.
+const FatbinEntry* addPtx(Selection& selection, const Entries& entries, int sm) {
   const FatbinEntry* cubin = bestCubin(entries, sm);
+  // A cubin that carries its own PTX, packed by a tool that nogpu does not wrap, such as nvFatbin.
+  if (cubin != nullptr && parseOrigins(cubin->identifier).empty()) {
+    if (const auto source = attachedSource(cubin->contents())) {
+      selection.ptx.insert(selection.ptx.end(), source->ptx.begin(), source->ptx.end());
+      return cubin;
+    }
+  }
   const FatbinEntry* ptx =
       cubin != nullptr ? ptxStandingFor(*cubin, entries, sm) : bestRequestedPtx(entries, sm);
-  if (ptx == nullptr && cubin != nullptr) failSassOnly(cubin->target);
-  if (ptx == nullptr) failNothingRuns(entries, machine.gpu);
+  if (ptx == nullptr) failSassOnly(cubin->target);
   selection.ptx.push_back(ptx->contents());
   selection.registerLimit = registerLimit(ptx->assemblerOptions);
   return cubin;
@@ -140,6 +146,16 @@ bool isDeviceRuntime(const Entries& entries) {
 
 }  // namespace
 
+void requireKnownVersion(std::string_view ptx, const machine::DriverProfile& driver) {
+  const int version = ptxVersion(ptx).value_or(0);
+  if (version <= driver.newestPtx) return;
+  fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+       "Unsupported .version {}.{}; current version is '{}.{}' on the R{} driver, and the image has no cubin "
+       "for "
+       "this GPU. Build for its architecture, or choose a newer driver with --driver",
+       version / 10, version % 10, driver.newestPtx / 10, driver.newestPtx % 10, driver.branch);
+}
+
 Selection chooseFromPtx(std::string_view ptx, Machine machine) {
   requireKnownVersion(ptx, machine.driver);
   if (const auto target = ptxTarget(ptx); target && !ptxRunsOn(*target, machine.gpu.sm)) {
@@ -154,13 +170,17 @@ Selection chooseFromCubin(std::string_view cubin, Machine machine) {
   const Target target = source ? source->target : built;
   if (!cubinRunsOn(target, machine.gpu.sm)) failNothingRuns(targetName(target), machine.gpu);
   if (!source) failSassOnly(target);
-  return {.ptx = {std::string(source->ptx)}, .cubin = std::string(cubin), .cubinTarget = target};
+  return {.ptx = source->ptx,
+          .cubin = std::string(cubin),
+          .cubinTarget = target,
+          .registerLimit = source->registerLimit};
 }
 
 Selection chooseFromFatbin(std::string_view fatbin, Machine machine) {
   const Entries entries = readFatbin(fatbin);
   Selection selection;
-  if (const FatbinEntry* cubin = addPtx(selection, entries, machine.gpu.sm, machine)) {
+  if (!offersCode(entries, machine.gpu.sm)) failNothingRuns(offeredTargets(entries), machine.gpu);
+  if (const FatbinEntry* cubin = addPtx(selection, entries, machine.gpu.sm)) {
     keepCubin(selection, *cubin);
   } else {
     requireKnownVersion(selection.ptx.front(), machine.driver);
@@ -177,10 +197,29 @@ Selection chooseFromLinked(std::string_view linked, const std::vector<std::strin
   for (const std::string_view part : parts) {
     const Entries entries = readFatbin(part);
     if (isDeviceRuntime(entries)) continue;
-    addPtx(selection, entries, cubin != nullptr ? cubin->target.sm : machine.gpu.sm, machine);
+    const int sm = cubin != nullptr ? cubin->target.sm : machine.gpu.sm;
+    if (!offersCode(entries, sm)) failNothingRuns(offeredTargets(entries), machine.gpu);
+    addPtx(selection, entries, sm);
     if (cubin == nullptr) requireKnownVersion(selection.ptx.back(), machine.driver);
   }
   return selection;
+}
+
+std::vector<std::string> chooseForLink(std::string_view fatbin, Target target) {
+  const Entries entries = readFatbin(fatbin);
+  if (isDeviceRuntime(entries)) return {};
+  if (!offersCode(entries, target.sm)) failCannotLink(offeredTargets(entries), target);
+  Selection selection;
+  addPtx(selection, entries, target.sm);
+  return selection.ptx;
+}
+
+std::vector<std::string> chooseCubinForLink(std::string_view cubin, Target target) {
+  const auto source = attachedSource(cubin);
+  const Target built = source ? source->target : cubinTarget(cubin);
+  if (!cubinRunsOn(built, target.sm)) failCannotLink(targetName(built), target);
+  if (!source) failSassOnly(built);
+  return source->ptx;
 }
 
 }  // namespace nogpu::image

@@ -30,15 +30,16 @@ struct FunctionAttribute {
 };
 
 using Signature = std::array<char, 16>;
-constexpr Signature kSourceSignature{"nogpu source v1"};
+constexpr Signature kSourceSignature{"nogpu source v2"};
 
-// Lies just before the section table. The PTX starts at `originalSize`.
+// Lies just before the section table. The PTX starts at `originalSize`, and a zero ends each file.
 struct SourceFooter {
   std::uint64_t originalSize;
   std::uint64_t originalTableOffset;
   std::uint64_t ptxSize;
   std::int32_t sm;
-  std::int32_t targetKind;
+  std::int16_t targetKind;
+  std::int16_t registerLimit;
   Signature signature;
 };
 
@@ -77,6 +78,20 @@ machine::Target cubinTarget(std::string_view cubin) {
   return {.sm = static_cast<std::uint8_t>(header.e_flags >> shift)};
 }
 
+std::string emptyCubin(machine::Target target) {
+  constexpr unsigned char kCudaOsAbi = 0x41;
+  const Elf64_Ehdr header{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT,
+                                      kCudaOsAbi, kAbiWithShiftedFlags},
+                          .e_type = ET_EXEC,
+                          .e_machine = EM_CUDA,
+                          .e_version = EV_CURRENT,
+                          .e_shoff = sizeof(Elf64_Ehdr),
+                          .e_flags = static_cast<Elf64_Word>(target.sm) << 8,
+                          .e_ehsize = sizeof(Elf64_Ehdr),
+                          .e_shentsize = sizeof(Elf64_Shdr)};
+  return std::string(bytesOf(header));
+}
+
 bool definesFunction(std::string_view cubin, std::string_view name) {
   return findFunction(ElfFile(cubin), name).has_value();
 }
@@ -111,10 +126,12 @@ std::optional<KernelResources> cubinResources(std::string_view cubin, std::strin
 std::string attachSource(std::string_view cubin, const CubinSource& source) {
   const auto header = readAt<Elf64_Ehdr>(cubin, 0);
   std::string result(cubin);
-  result += source.ptx;
+  for (const std::string& file : source.ptx) result.append(file).push_back('\0');
+  const std::uint64_t ptxSize = result.size() - cubin.size();
   result.resize(alignUp(result.size(), alignof(Elf64_Shdr)));
-  result += bytesOf(SourceFooter{cubin.size(), header.e_shoff, source.ptx.size(), source.target.sm,
-                                 static_cast<std::int32_t>(source.target.kind), kSourceSignature});
+  result += bytesOf(SourceFooter{cubin.size(), header.e_shoff, ptxSize, source.target.sm,
+                                 static_cast<std::int16_t>(source.target.kind),
+                                 static_cast<std::int16_t>(source.registerLimit), kSourceSignature});
   setTableOffset(result, result.size());
   result += slice(cubin, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   return result;
@@ -123,8 +140,12 @@ std::string attachSource(std::string_view cubin, const CubinSource& source) {
 std::optional<CubinSource> attachedSource(std::string_view cubin) {
   const auto footer = findFooter(cubin);
   if (!footer) return std::nullopt;
-  return CubinSource{slice(cubin, footer->originalSize, footer->ptxSize),
-                     {footer->sm, static_cast<machine::Target::Kind>(footer->targetKind)}};
+  CubinSource source{.target = {footer->sm, static_cast<machine::Target::Kind>(footer->targetKind)},
+                     .registerLimit = footer->registerLimit};
+  for (std::string_view rest = slice(cubin, footer->originalSize, footer->ptxSize); !rest.empty();) {
+    rest.remove_prefix(std::min(rest.size(), source.ptx.emplace_back(beforeNull(rest)).size() + 1));
+  }
+  return source;
 }
 
 std::string detachSource(std::string_view cubin) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "image/image.hpp"
 
@@ -15,11 +16,15 @@ machine::Target cubinTarget(std::string_view cubin);
 bool definesFunction(std::string_view cubin, std::string_view name);
 std::optional<KernelResources> cubinResources(std::string_view cubin, std::string_view kernel);
 
-// The PTX that a cubin was assembled from, and what it was assembled for.
+// The PTX files that a cubin was assembled and linked from, and what it was built for.
 struct CubinSource {
-  std::string_view ptx;
+  std::vector<std::string> ptx;
   machine::Target target;
+  int registerLimit = 0;  // for a cubin whose own attributes do not show it; 0 if there is none
 };
+
+// A cubin with no code, to carry a source where nothing was assembled.
+std::string emptyCubin(machine::Target target);
 
 // Stores the source between the sections and a new copy of their table, where no ELF reader looks.
 // A plain trailer would be lost, because a cubin in memory ends where its headers say.

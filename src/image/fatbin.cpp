@@ -23,6 +23,7 @@ struct Header {
 
 constexpr std::uint16_t kPtxKind = 1;
 constexpr std::uint16_t kCubinKind = 2;
+constexpr std::uint16_t kLtoIrKind = 8;
 constexpr std::uint16_t kGroupKind = 0x100;
 
 constexpr std::uint64_t kLz4Flag = 0x2000;
@@ -94,18 +95,25 @@ std::uint64_t memberHeaderSize(std::string_view headerBytes) {
   return size;
 }
 
+std::optional<FatbinEntry::Kind> entryKind(std::uint16_t stored) {
+  if (stored == kPtxKind) return FatbinEntry::Kind::Ptx;
+  if (stored == kCubinKind) return FatbinEntry::Kind::Cubin;
+  if (stored == kLtoIrKind) return FatbinEntry::Kind::LtoIr;
+  return std::nullopt;
+}
+
 void addEntry(std::vector<FatbinEntry>& entries, std::string_view headerBytes, const Payload& payload,
               std::uint64_t offset, std::uint64_t size) {
   const auto header = readAt<EntryHeader>(headerBytes, 0);
-  if (header.kind != kPtxKind && header.kind != kCubinKind) return;
+  const auto kind = entryKind(header.kind);
+  if (!kind) return;
   machine::Target target{.sm = static_cast<int>(header.sm)};
   if ((header.flags & kFamilyTargetFlag) != 0) target.kind = machine::Target::Kind::Family;
   if ((header.flags & kExactTargetFlag) != 0) target.kind = machine::Target::Kind::Exact;
   const auto text = [&](Extent extent) { return slice(headerBytes, extent.offset, extent.size); };
   const bool isPtx = header.kind == kPtxKind;
-  entries.push_back({isPtx ? FatbinEntry::Kind::Ptx : FatbinEntry::Kind::Cubin, target,
-                     text(header.identifier), isPtx ? text(optionsOf(headerBytes)) : "", payload, offset,
-                     size});
+  entries.push_back({*kind, target, text(header.identifier), isPtx ? text(optionsOf(headerBytes)) : "",
+                     payload, offset, size});
 }
 
 void addGroup(std::vector<FatbinEntry>& entries, std::string_view headerBytes, const Payload& payload) {

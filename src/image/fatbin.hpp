@@ -17,9 +17,9 @@ struct Payload {
   std::uint64_t size = 0;  // once decompressed
 };
 
-// PTX or a cubin. It refers to the fatbin's memory.
+// One file of device code. It refers to the fatbin's memory.
 struct FatbinEntry {
-  enum class Kind : std::uint8_t { Ptx, Cubin };
+  enum class Kind : std::uint8_t { Ptx, Cubin, LtoIr };
   Kind kind = Kind::Ptx;
   machine::Target target;
   std::string_view identifier;
@@ -35,7 +35,7 @@ struct FatbinEntry {
 // Damage throws Error 200.
 bool isFatbin(std::string_view bytes);
 std::string_view measureFatbin(const void* start);
-// Entries of other kinds, such as LTO IR, are left out.
+// Entries of other kinds are left out.
 std::vector<FatbinEntry> readFatbin(std::string_view bytes);
 
 }  // namespace nogpu::image

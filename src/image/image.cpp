@@ -1,7 +1,5 @@
 #include "image/image.hpp"
 
-#include <cctype>
-
 #include "image/bytes.hpp"
 #include "image/choice.hpp"
 #include "image/elf_file.hpp"
@@ -66,11 +64,6 @@ std::vector<std::string_view> fatbinsOf(std::string_view bundle) {
 
 Selection chooseFromLinked(const std::vector<std::string_view>& fatbins, Machine machine) {
   return chooseFromLinked(fatbins.front(), {fatbins.begin() + 1, fatbins.end()}, machine);
-}
-
-bool looksLikeText(std::string_view text) {
-  return !text.empty() && (std::isprint(static_cast<unsigned char>(text[0])) != 0 ||
-                           std::isspace(static_cast<unsigned char>(text[0])) != 0);
 }
 
 }  // namespace

@@ -1,2 +1,6 @@
-nogpu_add_layer(toolchain nogpu_image)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(nogpu_toolchain STATIC ${sources})
+target_link_libraries(nogpu_toolchain PUBLIC nogpu_image)
+add_subdirectory(jit)
+configure_file(sitecustomize.py "${CMAKE_BINARY_DIR}/python/sitecustomize.py" COPYONLY)
 include(ToolkitView.cmake)

@@ -88,6 +88,7 @@ Variables takeoverVariables() {
   return {
       prepended("PATH", {view / "bin"}, "/usr/bin:/bin"),
       prepended("LD_LIBRARY_PATH", {installRoot() / "lib", view / "lib"}),
+      prepended("PYTHONPATH", {installRoot() / "python"}),
       {"CUDA_HOME", view},
       {"CUDA_PATH", view},
       {"CUDAToolkit_ROOT", view},

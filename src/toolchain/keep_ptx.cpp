@@ -74,13 +74,14 @@ class ImageList {
     const auto cubin = cubinTarget ? readCubin(option.field("file")) : std::nullopt;
     if (!cubinTarget || !cubin) return false;
     const auto source = image::attachedSource(*cubin);
-    const auto ptxTarget = source ? image::ptxTarget(source->ptx) : std::nullopt;
+    const auto ptxTarget =
+        source && source->ptx.size() == 1 ? image::ptxTarget(source->ptx.front()) : std::nullopt;
     if (!source || !ptxTarget) return false;
 
     addImage("elf", *cubinTarget, image::detachSource(*cubin));
     const bool added = std::ranges::find(requested_, *ptxTarget) == requested_.end();
     if (added && std::ranges::find(origins_, *ptxTarget, &image::Origin::ptx) == origins_.end()) {
-      addImage("ptx", *ptxTarget, source->ptx);
+      addImage("ptx", *ptxTarget, source->ptx.front());
     }
     origins_.push_back({*cubinTarget, *ptxTarget, added});
     return true;
@@ -114,7 +115,7 @@ int runAssembler(const Command& ptxas) {
       machine::parseTarget(targets.empty() ? "" : targets.back()).value_or(image::cubinTarget(*cubin));
   // In place, which keeps the file's permissions.
   std::ofstream file(output, std::ios::binary);
-  file << image::attachSource(*cubin, {*ptx, target}) << std::flush;
+  file << image::attachSource(*cubin, {{*ptx}, target}) << std::flush;
   if (!file) fail(CUDA_ERROR_OPERATING_SYSTEM, "cannot write {}", output.string());
   return EXIT_SUCCESS;
 }
