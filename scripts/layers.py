@@ -8,7 +8,7 @@ ROWS = [
     ["cli"],
     ["toolchain"],
     ["runtime"],
-    ["driver"],
+    ["driver", "nvml"],
     ["device"],
     ["codegen"],
     ["image", "ptx"],

@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(nogpu ${sources})
 target_link_libraries(nogpu PRIVATE nogpu_toolchain CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(nogpu PRIVATE NOGPU_VERSION="${PROJECT_VERSION}")

@@ -12,6 +12,9 @@ namespace nogpu::cli {
 int run(const toolchain::Variables& chosen, std::vector<std::string> words);
 int nvcc(std::vector<std::string> arguments);
 
+// The command when it is called by that name. Returns its exit status.
+int nvidiaSmi(std::vector<std::string> arguments);
+
 void printEnvironment(const toolchain::Variables& chosen, bool json);
 void printGpus(bool json);
 void printCache(bool json);

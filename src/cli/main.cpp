@@ -60,6 +60,8 @@ Command takeForeignWords(Command& words) {
 }
 
 int dispatch(Command words) {
+  if (std::filesystem::path(words[0]).filename() == "nvidia-smi")
+    return nvidiaSmi({words.begin() + 1, words.end()});
   if (const auto status = toolchain::runAsTool(words)) return *status;
 
   toolchain::Variables chosen;

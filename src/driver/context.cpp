@@ -6,6 +6,7 @@
 #include "driver/module.hpp"
 #include "driver/stream.hpp"
 #include "machine/attributes.hpp"
+#include "machine/ledger.hpp"
 #include "support/per_thread.hpp"
 
 namespace nogpu::driver {
@@ -38,12 +39,14 @@ std::shared_ptr<Context> Context::create(CUcontext handle, CUdevice device, unsi
   const std::shared_ptr<Context> context(new Context(handle, device, flags));
   context->legacyStream_ = std::make_shared<Stream>(*context, device::Stream::Kind::Legacy, 0);
   state().contexts.add(context, handle);
+  machine::recordContexts(state().device(device).machineIndex, 1);
   return context;
 }
 
 void Context::destroy() {
   Driver& driver = state();
   driver.contexts.remove(handle_);
+  machine::recordContexts(driver.device(device_).machineIndex, -1);
   abandonCaptures(*this);
   for (const auto& task : streams_.pending()) task->wait();
   flushOutput();

@@ -9,6 +9,7 @@
 
 #include "driver/context.hpp"
 #include "machine/attributes.hpp"
+#include "machine/ledger.hpp"
 
 namespace nogpu::driver {
 namespace {
@@ -70,7 +71,11 @@ Driver::Driver()
       gpu(*settings.gpu),
       launchesBlock(isSwitchedOn("CUDA_LAUNCH_BLOCKING")),
       devices(visibleDevices(settings)),
-      heap(static_cast<int>(devices.size()), gpu.memoryBytes) {}
+      heap(static_cast<int>(devices.size()), gpu.memoryBytes) {
+  heap.arenas().observeUse([this](int ordinal, std::uint64_t bytes) {
+    machine::recordMemory(devices[ordinal].machineIndex, bytes);
+  });
+}
 
 Device& Driver::device(CUdevice ordinal) {
   require(ordinal >= 0 && std::cmp_less(ordinal, devices.size()), CUDA_ERROR_INVALID_DEVICE);

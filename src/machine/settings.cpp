@@ -14,7 +14,6 @@
 namespace nogpu::machine {
 namespace {
 
-constexpr int kMostGpus = 72;
 constexpr int kMostThreads = 4096;
 constexpr double kLongestTimeoutSeconds = 1e9;
 

@@ -8,6 +8,8 @@
 
 namespace nogpu::machine {
 
+inline constexpr int kMostGpus = 72;
+
 enum class EngineChoice : std::uint8_t { Auto, Exact, Vector };
 
 // What the user chose, through the NOGPU_* variables or the options that set them.

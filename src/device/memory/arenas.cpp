@@ -46,7 +46,7 @@ Block Arenas::take(ArenaId arena, std::uint64_t size) {
   if (size > shape.bytes / 2) {
     checkRoom(arena, size);
     const AddressRange range = acquireMapping(arena, alignUp(size, kLargePageBytes));
-    usedBytes_[arena] += range.size;
+    setUsed(arena, usedBytes_[arena] + range.size);
     return {range, range};
   }
   const std::uint64_t padded = alignUp(std::max<std::uint64_t>(size, 1), shape.alignment);
@@ -65,7 +65,7 @@ void Arenas::give(ArenaId arena, const Block& block) {
   if (arena.kind == MemoryKind::Internal) discardPages(block.range);
   const std::scoped_lock lock(mutex_);
   if (block.range == block.mapping) {
-    usedBytes_[arena] -= block.mapping.size;
+    setUsed(arena, usedBytes_[arena] - block.mapping.size);
     retireMapping(arena, block.mapping);
     return;
   }
@@ -73,19 +73,19 @@ void Arenas::give(ArenaId arena, const Block& block) {
   if (slabs.free.give(block.range) != block.mapping) return;
   slabs.free.remove(block.mapping);
   slabs.mappings.erase(block.mapping.address);
-  usedBytes_[arena] -= block.mapping.size;
+  setUsed(arena, usedBytes_[arena] - block.mapping.size);
   if (const auto older = std::exchange(slabs.spare, block.mapping)) retireMapping(arena, *older);
 }
 
 void Arenas::charge(ArenaId arena, std::uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
   checkRoom(arena, bytes);
-  usedBytes_[arena] += bytes;
+  setUsed(arena, usedBytes_[arena] + bytes);
 }
 
 void Arenas::refund(ArenaId arena, std::uint64_t bytes) {
   const std::scoped_lock lock(mutex_);
-  usedBytes_[arena] -= bytes;
+  setUsed(arena, usedBytes_[arena] - bytes);
 }
 
 std::uint64_t Arenas::room(ArenaId arena) const {
@@ -93,11 +93,16 @@ std::uint64_t Arenas::room(ArenaId arena) const {
   return roomIn(arena);
 }
 
+void Arenas::setUsed(ArenaId arena, std::uint64_t bytes) {
+  usedBytes_[arena] = bytes;
+  if (observer_ && arena.kind == MemoryKind::Device && !arena.listed) observer_(arena.device, bytes);
+}
+
 AddressRange Arenas::addSlab(ArenaId arena, Slabs& slabs) {
   const auto spare = std::exchange(slabs.spare, std::nullopt);
   const AddressRange slab = spare ? *spare : acquireMapping(arena, slabShape(arena.kind).bytes);
   slabs.mappings.emplace(slab.address, slab);
-  usedBytes_[arena] += slab.size;
+  setUsed(arena, usedBytes_[arena] + slab.size);
   return slab;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -44,6 +45,10 @@ class Arenas {
   void refund(ArenaId arena, std::uint64_t bytes);
   std::uint64_t room(ArenaId arena) const;
 
+  // Is told how much of a device's capacity is in use, at every change. Set it before the first allocation.
+  using Observer = std::function<void(int device, std::uint64_t bytes)>;
+  void observeUse(Observer observer) { observer_ = std::move(observer); }
+
   // An address's pages lie at its offset in the unified range.
   const MemoryFile& file() const { return file_; }
 
@@ -58,6 +63,7 @@ class Arenas {
     AddressRange range;
   };
 
+  void setUsed(ArenaId arena, std::uint64_t bytes);
   AddressRange addSlab(ArenaId arena, Slabs& slabs);
   AddressRange acquireMapping(ArenaId arena, std::uint64_t size);
   void retireMapping(ArenaId arena, AddressRange range);
@@ -68,6 +74,7 @@ class Arenas {
   AddressSpace& space_;
   const std::uint64_t capacity_;
   const MemoryFile file_;
+  Observer observer_;
   mutable std::mutex mutex_;
   std::map<ArenaId, Slabs> slabs_;
   std::map<ArenaId, std::uint64_t> usedBytes_;

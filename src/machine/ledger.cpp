@@ -1,0 +1,147 @@
+// Each process keeps one mapped file, and holds a lock on it. The system drops the lock however the process
+// ends, so a file that can be locked is stale.
+#include "machine/ledger.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+
+#include "machine/settings.hpp"
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/log.hpp"
+
+namespace nogpu::machine {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kExtension = ".use-v1";
+
+struct Entry {
+  struct Use {
+    std::uint64_t bytes;
+    std::int64_t contexts;
+  };
+  std::int64_t pid;
+  std::array<char, 24> model;
+  std::array<Use, kMostGpus> gpus;
+};
+
+[[noreturn]] void failAt(const fs::path& path) {
+  fail(CUDA_ERROR_OPERATING_SYSTEM, "{}: {}", path.string(), std::strerror(errno));
+}
+
+// Not under TMPDIR or XDG_RUNTIME_DIR, which differ between one user's sessions.
+fs::path ledgerFolder() {
+  const char* chosen = std::getenv("NOGPU_LEDGER_DIR");
+  fs::path folder =
+      chosen != nullptr && *chosen != '\0' ? chosen : fmt::format("/tmp/nogpu-ledger-{}", geteuid());
+  struct stat status{};
+  if ((mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(folder.c_str(), &status) != 0)
+    failAt(folder);
+  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid()) {
+    fail(CUDA_ERROR_OPERATING_SYSTEM, "{} is not a folder of this user", folder.string());
+  }
+  return folder;
+}
+
+// Removes the stale entries that it meets.
+std::vector<Entry> liveEntries(const fs::path& folder) {
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator each(folder, error), end; !error && each != end; each.increment(error)) {
+    if (each->path().extension() != kExtension) continue;
+    const int file = open(each->path().c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (file < 0) continue;
+    Entry entry{};
+    if (flock(file, LOCK_SH | LOCK_NB) == 0) {
+      unlink(each->path().c_str());
+    } else if (read(file, &entry, sizeof entry) == sizeof entry) {
+      entries.push_back(entry);
+    }
+    close(file);
+  }
+  return entries;
+}
+
+// The mapping alone keeps the file open and so locked, and a forked child does not inherit it.
+Entry* createEntry() {
+  const fs::path folder = ledgerFolder();
+  liveEntries(folder);
+  std::string name = folder / fmt::format("{}-XXXXXX", getpid());
+  const int file = mkostemp(name.data(), O_CLOEXEC);
+  if (file < 0) failAt(folder);
+  // Allocated now, so that a full disk cannot turn a later store into a signal.
+  const Entry empty{.pid = getpid()};
+  const bool ready = flock(file, LOCK_EX) == 0 && write(file, &empty, sizeof empty) == sizeof empty;
+  void* mapping =
+      ready ? mmap(nullptr, sizeof(Entry), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
+  const int error = errno;
+  close(file);
+  if (mapping == MAP_FAILED) {
+    unlink(name.c_str());
+    errno = error;
+    failAt(name);
+  }
+  madvise(mapping, sizeof(Entry), MADV_DONTFORK);
+  auto* entry = static_cast<Entry*>(mapping);
+  settings().gpu->id.copy(entry->model.data(), entry->model.size() - 1);
+  if (rename(name.c_str(), (name + std::string(kExtension)).c_str()) != 0) failAt(name);
+  return entry;
+}
+
+// Null in a forked child, and if the ledger cannot be written.
+Entry* ownEntry() {
+  static Entry* entry = []() -> Entry* {
+    pthread_atfork(nullptr, nullptr, [] { entry = nullptr; });
+    try {
+      return createEntry();
+    } catch (const Error& error) {
+      log("nvidia-smi and NVML will not see this process ({}); choose another folder with NOGPU_LEDGER_DIR",
+          error.what());
+      return nullptr;
+    }
+  }();
+  return entry;
+}
+
+}  // namespace
+
+void recordMemory(int gpuIndex, std::uint64_t bytes) {
+  if (Entry* entry = ownEntry())
+    std::atomic_ref(entry->gpus.at(gpuIndex).bytes).store(bytes, std::memory_order_relaxed);
+}
+
+void recordContexts(int gpuIndex, int change) {
+  if (Entry* entry = ownEntry()) std::atomic_ref(entry->gpus.at(gpuIndex).contexts) += change;
+}
+
+std::vector<ProcessUse> processesOn(const GpuProfile& gpu, int gpuIndex) {
+  std::vector<ProcessUse> processes;
+  for (const Entry& entry : liveEntries(ledgerFolder())) {
+    const std::string_view model(entry.model.data(), strnlen(entry.model.data(), entry.model.size()));
+    const Entry::Use use = entry.gpus.at(gpuIndex);
+    if (model != gpu.id || (use.contexts == 0 && use.bytes == 0)) continue;
+    const auto pid = static_cast<int>(entry.pid);
+    processes.push_back({pid, processName(pid), use.bytes});
+  }
+  std::ranges::sort(processes, {}, &ProcessUse::pid);
+  return processes;
+}
+
+std::string processName(int pid) {
+  const std::string arguments = readFile(fmt::format("/proc/{}/cmdline", pid)).value_or("");
+  return arguments.substr(0, arguments.find('\0'));
+}
+
+}  // namespace nogpu::machine

@@ -1,0 +1,20 @@
+set(header "${NOGPU_TOOLKIT}/include/nvml.h")
+if(NOT EXISTS "${header}")
+  message(FATAL_ERROR "No nvml.h in ${NOGPU_TOOLKIT}. Run `make setup`, or install the toolkit's NVML headers.")
+endif()
+file(READ "${header}" declarations)
+string(REGEX MATCHALL "DECLDIR +nvml[A-Za-z0-9_]+" functions "${declarations}")
+list(TRANSFORM functions REPLACE "^DECLDIR +" "")
+list(APPEND functions nvmlErrorString)
+list(REMOVE_DUPLICATES functions)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(nvidia-ml SHARED ${sources})
+target_link_libraries(nvidia-ml PRIVATE nogpu_machine)
+# With this, nvml.h declares every version of a function under its own symbol.
+target_compile_definitions(nvidia-ml PRIVATE NVML_NO_UNVERSIONED_FUNC_DEFS)
+# An entry whose parameters differ from the header's would silently be a C++ overload.
+set_source_files_properties(devices.cpp system.cpp usage.cpp PROPERTIES COMPILE_OPTIONS -Wmissing-prototypes)
+target_compile_options(nvidia-ml PRIVATE -Wno-deprecated-declarations)
+set_target_properties(nvidia-ml PROPERTIES SOVERSION 1)
+nogpu_export_functions(nvidia-ml "" ${functions})
