@@ -64,7 +64,10 @@ struct LinkedModules {
   std::unordered_map<std::string_view, std::size_t> kernelsByName;
   std::unordered_map<std::string_view, VariableInfo> variablesByName;
 
-  std::vector<const LinkedFunction*> indirectTargets(const Signature& signature) const;
+  // The device functions whose address is taken.
+  std::map<Signature, std::vector<const LinkedFunction*>> targetsBySignature;
+
+  std::span<const LinkedFunction* const> indirectTargets(const Signature& signature) const;
 };
 
 // Resolves the names of `linked.modules`, and fills in the variables, functions and segments.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "ptx/linked.hpp"
@@ -136,6 +137,10 @@ void findUses(LinkedFunction& function) {
       function.callees.push_back(function.owner->functions[operands[1].index]);
     }
   }
+  // Every kernel that reaches the function reads this list.
+  std::ranges::sort(function.variables, {}, &LinkedVariable::order);
+  function.variables.erase(std::unique(function.variables.begin(), function.variables.end()),
+                           function.variables.end());
   for (const std::uint32_t target : function.syntax->listedTargets) {
     function.owner->functions[target]->addressTaken = true;
   }
@@ -153,8 +158,15 @@ void findCallees(LinkedModules& linked) {
       }
     }
   }
+  for (const LinkedFunction& function : linked.functions) {
+    const Function& syntax = *function.syntax;
+    const bool exists = syntax.defined || function.isSystem();
+    if (function.addressTaken && exists && !syntax.isKernel)
+      linked.targetsBySignature[syntax.signature].push_back(&function);
+  }
   for (LinkedFunction& function : linked.functions) {
-    for (const Signature& prototype : function.syntax->prototypes) {
+    const auto& prototypes = function.syntax->prototypes;
+    for (const Signature& prototype : std::set(prototypes.begin(), prototypes.end())) {
       const auto targets = linked.indirectTargets(prototype);
       function.callees.insert(function.callees.end(), targets.begin(), targets.end());
     }
@@ -195,16 +207,10 @@ std::vector<const LinkedVariable*> sharedVariablesOf(const std::vector<const Lin
 
 }  // namespace
 
-std::vector<const LinkedFunction*> LinkedModules::indirectTargets(const Signature& signature) const {
-  std::vector<const LinkedFunction*> targets;
-  for (const LinkedFunction& function : functions) {
-    const Function& syntax = *function.syntax;
-    const bool exists = syntax.defined || function.isSystem();
-    if (function.addressTaken && exists && !syntax.isKernel && syntax.signature == signature) {
-      targets.push_back(&function);
-    }
-  }
-  return targets;
+std::span<const LinkedFunction* const> LinkedModules::indirectTargets(const Signature& signature) const {
+  const auto found = targetsBySignature.find(signature);
+  if (found == targetsBySignature.end()) return {};
+  return found->second;
 }
 
 bool LinkedFunction::isSystem() const {

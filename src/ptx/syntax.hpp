@@ -2,6 +2,7 @@
 
 // One PTX file, parsed and validated. Names are resolved to indices, and views point into Module::text.
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -105,7 +106,7 @@ struct Variable {
 struct Signature {
   std::vector<std::uint64_t> results;
   std::vector<std::uint64_t> parameters;
-  bool operator==(const Signature&) const = default;
+  auto operator<=>(const Signature&) const = default;
 };
 
 struct Function {

@@ -13,6 +13,7 @@ add_test(NAME ptx_text COMMAND ptx_text_tests)
 file(GLOB run_sources CONFIGURE_DEPENDS run/*.cpp)
 add_executable(ptx_run_tests EXCLUDE_FROM_ALL ${run_sources})
 target_link_libraries(ptx_run_tests PRIVATE ptx_spellings cuda ${MPFR_LIBRARY})
+target_compile_definitions(ptx_run_tests PRIVATE NOGPU_CLANG="${CMAKE_CXX_COMPILER}")
 add_dependencies(ptx_run_tests nogpu_compiler)
 foreach(engine exact vector)
   # Between them, these run every architecture-specific form.

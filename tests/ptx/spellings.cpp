@@ -80,6 +80,10 @@ std::string headerFor(Dialect dialect) {
                      dialect.version % 10, targetName(dialect.target));
 }
 
+const Family& familyNamed(std::string_view name) {
+  return **std::ranges::find(families(), name, &Family::name);
+}
+
 std::vector<Example> examplesOf(const Family& family, std::size_t limit) {
   std::vector<Example> examples;
   for (const Form& form : family.forms) {

@@ -20,6 +20,7 @@ struct Example {
 const std::vector<Dialect>& targets();
 std::string headerFor(Dialect dialect);
 
+const Family& familyNamed(std::string_view name);
 // Every spelling of each form that has at most `limit`. Of the others, about that many, which use every word.
 std::vector<Example> examplesOf(const Family& family, std::size_t limit);
 

@@ -269,11 +269,21 @@ Dim3 Parser::parseExtents() {
   extents.x = parseCount(lexer_, "an extent");
   if (lexer_.accept(",")) extents.y = parseCount(lexer_, "an extent");
   if (lexer_.accept(",")) extents.z = parseCount(lexer_, "an extent");
+  if (extents.x == 0 || extents.y == 0 || extents.z == 0) lexer_.fail("an extent cannot be zero");
   return extents;
 }
 
 void Parser::parseTuning() {
   for (;;) {
+    if (function_->maxThreads && function_->requiredThreads)
+      lexer_.fail("a kernel cannot have both .maxntid and .reqntid");
+    const Token directive = lexer_.peek();
+    if (directive.kind == Token::Kind::Directive &&
+        directive.text.find("cluster") != std::string_view::npos) {
+      const std::string problem = Needs{90, 78}.unmetBy(module_.dialect());
+      if (!problem.empty())
+        rejectPtx(module_.label, directive.line, fmt::format("'{}' {}", directive.text, problem));
+    }
     if (lexer_.accept(".maxntid")) {
       function_->maxThreads = parseExtents();
     } else if (lexer_.accept(".reqntid")) {

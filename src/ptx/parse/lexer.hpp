@@ -37,6 +37,8 @@ class Lexer {
   // Whether the token after the next is a name other than WARP_SZ.
   bool nameFollows() const;
   Token next();
+  // Of the last token taken.
+  std::uint32_t line() const { return takenLine_; }
   bool accept(std::string_view text);
   void expect(std::string_view text);
   std::string_view expect(Token::Kind kind, std::string_view what);

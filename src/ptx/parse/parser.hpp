@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <span>
@@ -72,7 +73,8 @@ class Parser {
   void parseLabelled(std::string_view name, Labels& labels);
   Signature parsePrototype();
   Signature parseCallTargets();
-  Operand parseJump();
+  void parseBranchTargets();
+  Operand jumpTo(std::string_view label);
   const Spelling& parseSpelling(std::string_view word);
   void parseInstruction(std::string_view word, Instruction instruction);
   void parseOperands(Instruction& instruction);
@@ -97,6 +99,7 @@ class Parser {
   std::uint64_t registerCount_ = 0;
   std::uint32_t location_ = kNoLocation;
   std::vector<Jump> openJumps_;
+  std::deque<std::string> numberedLabels_;
 };
 
 }  // namespace nogpu::ptx

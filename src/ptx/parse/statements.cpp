@@ -68,9 +68,11 @@ void Parser::parseLabelled(std::string_view name, Labels& labels) {
     function_->prototypes.push_back(std::move(signature));
     lexer_.expect(";");
   } else if (lexer_.accept(".branchtargets")) {
-    Symbol targets{.kind = Kind::BranchTargets, .index = parseJump().index, .count = 1};
-    for (; lexer_.accept(","); ++targets.count) parseJump();
-    declare(name, targets);
+    const auto first = static_cast<std::uint32_t>(function_->jumpTargets.size());
+    parseBranchTargets();
+    declare(name, {.kind = Kind::BranchTargets,
+                   .index = first,
+                   .count = static_cast<std::uint32_t>(function_->jumpTargets.size() - first)});
     lexer_.expect(";");
   } else if (!labels.emplace(name, function_->body.size()).second) {
     lexer_.fail("label '{}' is defined twice", name);
@@ -103,10 +105,23 @@ Signature Parser::parseCallTargets() {
   return *signature;
 }
 
-Operand Parser::parseJump() {
+void Parser::parseBranchTargets() {
+  do {
+    const std::string_view name = lexer_.expectName();
+    if (!lexer_.accept("<")) {
+      jumpTo(name);
+      continue;
+    }
+    const std::uint64_t count = parseCount(lexer_, "a count of labels", 1 << 16);
+    for (std::uint64_t number = 0; number < count; ++number)
+      jumpTo(numberedLabels_.emplace_back(fmt::format("{}{}", name, number)));
+    lexer_.expect(">");
+  } while (lexer_.accept(","));
+}
+
+Operand Parser::jumpTo(std::string_view label) {
   const auto slot = static_cast<std::uint32_t>(function_->jumpTargets.size());
-  const std::uint32_t line = lexer_.peek().line;
-  openJumps_.push_back({lexer_.expectName(), slot, line});
+  openJumps_.push_back({label, slot, lexer_.line()});
   function_->jumpTargets.push_back(0);
   return {.kind = Kind::Label, .index = slot};
 }
@@ -148,7 +163,7 @@ void Parser::parseOperands(Instruction& instruction) {
   instruction.operands.reserve(rules.size());
   do {
     const bool isLabel = !rules.empty() && rules[0].kind == OperandRule::Kind::Label;
-    Operand operand = isLabel ? parseJump() : parseOperand();
+    Operand operand = isLabel ? jumpTo(lexer_.expectName()) : parseOperand();
     if (lexer_.accept("|")) operand = {.kind = Kind::Pair, .elements = {std::move(operand), parseOperand()}};
     instruction.operands.push_back(std::move(operand));
   } while (lexer_.accept(","));

@@ -169,7 +169,11 @@ void Parser::parseVariables(StateSpace space, Linkage linkage) {
     const std::string_view name = variable.name;
     const auto shape = parseShape(variable, declared);
     const Symbol symbol = declareVariable(std::move(variable));
-    if (!lexer_.accept("=")) continue;
+    if (!lexer_.accept("=")) {
+      if (!shape.empty() && shape[0] == 0 && linkage != Linkage::Extern)
+        lexer_.fail("'{}' needs a size or an initial value", name);
+      continue;
+    }
     if (linkage == Linkage::Extern || (space != StateSpace::Global && space != StateSpace::Const)) {
       lexer_.fail("'{}' cannot have an initial value: only definitions in .global and .const can", name);
     }

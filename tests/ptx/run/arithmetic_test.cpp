@@ -90,8 +90,7 @@ void expectModelled(const Case& test, const std::vector<Sources>& inputs, const 
   }
 }
 
-void runAlike(std::span<const Case> cases) {
-  const std::vector<Sources> inputs = inputsFor(cases[0].sourceTypes());
+void runAlike(std::span<const Case> cases, const std::vector<Sources>& inputs) {
   std::vector<std::uint64_t> columns;
   for (std::size_t source = 0; source < Sources().size(); ++source) {
     for (const Sources& row : inputs) columns.push_back(row[source]);
@@ -112,7 +111,7 @@ void runAlike(std::span<const Case> cases) {
 
 void testFamily(std::string_view name, Model (*modelFor)(const Spelling&, std::mt19937_64&),
                 std::size_t spellingsPerForm) {
-  const Family& family = **std::ranges::find(families(), name, &Family::name);
+  const Family& family = familyNamed(name);
   if (std::getenv("NOGPU_TEST_EVERY_SPELLING") != nullptr) spellingsPerForm = 1 << 20;
   std::mt19937_64 random(1);
   std::map<std::pair<std::string, std::vector<Type>>, std::vector<Case>> alike;
@@ -127,7 +126,7 @@ void testFamily(std::string_view name, Model (*modelFor)(const Spelling&, std::m
     }
   }
   if (alike.empty()) GTEST_SKIP() << "none of these forms is left to this profile";
-  for (const auto& [key, cases] : alike) runAlike(cases);
+  for (const auto& [key, cases] : alike) runAlike(cases, inputsFor(key.second));
 }
 
 TEST(Arithmetic, Integers) { testFamily("integer", integerModel, 64); }
@@ -136,6 +135,21 @@ TEST(Arithmetic, Video) { testFamily("video", videoModel, 96); }
 TEST(Arithmetic, FloatingPoint) { testFamily("floating", floatingModel, 64); }
 TEST(Arithmetic, Comparisons) { testFamily("compare", compareModel, 14); }
 TEST(Arithmetic, Conversions) { testFamily("convert", convertModel, 48); }
+
+TEST(Arithmetic, ApproximationsAcrossAllFloats) {
+  if (!isTestedHere({75})) GTEST_SKIP();
+  std::vector<Sources> inputs(1 << 18);
+  for (std::uint64_t row = 0; row < inputs.size(); ++row)
+    inputs[row][0] = (row << 14) | (row * 40503 % (1 << 14));
+  std::mt19937_64 random(1);
+  std::vector<Case> cases;
+  for (const Example& example : examplesOf(familyNamed("floating"), 64)) {
+    const Spelling& s = *example.spelling;
+    if (s.has("approx") && s.types[0] == Type::F32 && s.operands.size() == 2)
+      cases.push_back({example, floatingModel(s, random)});
+  }
+  runAlike(cases, inputs);
+}
 
 // The lowering has a short cut for a saturated factor and a large addend, which is how expf begins.
 TEST(Arithmetic, DirectedFmaOfASaturatedValue) {

@@ -62,8 +62,6 @@ CUresult LoadedModule::tryRun(const std::string& kernel, unsigned blocks, unsign
   return launched != CUDA_SUCCESS ? launched : cuCtxSynchronize();
 }
 
-bool deviceRuns(machine::Target target) { return machine::ptxRunsOn(target, deviceSm()); }
-
 bool isTestedHere(machine::Target target) {
   for (const int sm : {90, 100, 107, 120}) {
     if (machine::ptxRunsOn(target, sm)) return sm == deviceSm();

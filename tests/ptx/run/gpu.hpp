@@ -3,6 +3,7 @@
 // Loads PTX text and runs it, through the Driver API.
 
 #include <cuda.h>
+#include <gtest/gtest.h>
 
 #include <cstdint>
 #include <string>
@@ -62,11 +63,17 @@ class LoadedModule {
   CUmodule module_ = nullptr;
 };
 
-// Whether the device runs PTX for that target. ctest runs these tests under enough profiles to reach every
-// form.
-bool deviceRuns(machine::Target target);
-// Whether this is the first of those profiles that runs it.
+// ctest runs these tests under enough profiles to reach every form. Whether this is the first that runs the
+// target.
 bool isTestedHere(machine::Target target);
+
+// For tests that the first profile covers.
+class PortableTest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (!isTestedHere({75})) GTEST_SKIP() << "tested under the h100 profile";
+  }
+};
 
 // A kernel `k` with the parameters `in` and `out`, loaded into the registers of those names. The register
 // `tid` is the thread's number in the grid.

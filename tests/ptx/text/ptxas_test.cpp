@@ -9,9 +9,8 @@
 
 #include "../spellings.hpp"
 #include "ptx/syntax.hpp"
+#include "ptxas.hpp"
 #include "support/error.hpp"
-#include "support/files.hpp"
-#include "support/process.hpp"
 
 namespace nogpu::ptx::testing {
 namespace {
@@ -81,12 +80,7 @@ std::string ourComplaint(Dialect dialect, const std::string& instruction) {
 
 // ptxas reports every instruction that it refuses, and assembles the module if there is none.
 std::vector<std::string> ptxasComplaints(Dialect dialect, const std::vector<std::string>& instructions) {
-  const TemporaryFolder folder;
-  const auto source = folder.write("forms.ptx", moduleOf(dialect, instructions));
-  const int status =
-      runAndWait({NOGPU_PTXAS, "-arch=" + targetName(dialect.target), source, "-o", folder.path() / "out"},
-                 folder.path() / "log");
-  const std::string log = readFile(folder.path() / "log").value_or("");
+  const auto [accepted, log] = askPtxas(moduleOf(dialect, instructions), targetName(dialect.target));
   std::vector<std::string> complaints(instructions.size());
   bool blamed = false;
   for (const std::string_view message : split(log, '\n')) {
@@ -96,7 +90,7 @@ std::vector<std::string> ptxasComplaints(Dialect dialect, const std::vector<std:
     complaints.at(line - kFirstLine) = message.substr(message.find(" : ") + 3);
     blamed = true;
   }
-  EXPECT_TRUE(status == 0 || blamed) << headerFor(dialect) << log;
+  EXPECT_TRUE(accepted || blamed) << headerFor(dialect) << log;
   EXPECT_EQ(log.find("syntax error"), std::string::npos) << log.substr(log.rfind(", line "));
   return complaints;
 }
