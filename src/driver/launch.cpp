@@ -136,9 +136,11 @@ void applyAttribute(LaunchRequest& request, const CUlaunchAttribute& attribute, 
   const CUlaunchAttributeValue& value = attribute.value;
   switch (attribute.id) {
     case CU_LAUNCH_ATTRIBUTE_IGNORE:
-    // These two allow an overlap or a larger cluster, and promise neither.
-    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+    // This allows a larger cluster, and does not promise one.
     case CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION:
+      break;
+    case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+      request.overlaps = value.programmaticStreamSerializationAllowed != 0 && kernelsCanOverlap();
       break;
     case CU_LAUNCH_ATTRIBUTE_COOPERATIVE:
       request.cooperative = value.cooperative != 0;
@@ -150,7 +152,8 @@ void applyAttribute(LaunchRequest& request, const CUlaunchAttribute& attribute, 
       request.priority = clampPriority(value.priority);
       break;
     case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT:
-      request.events.push_back(eventToRecord(value.programmaticEvent.event, context));
+      (kernelsCanOverlap() ? request.signalEvents : request.events)
+          .push_back(eventToRecord(value.programmaticEvent.event, context));
       break;
     case CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT:
       request.events.push_back(eventToRecord(value.launchCompletionEvent.event, context));
@@ -215,9 +218,15 @@ device::Launch checkLaunch(Context& context, const std::shared_ptr<Function>& fu
 void launch(const Queue& queue, const std::shared_ptr<Function>& function, LaunchRequest request) {
   const int priority = *(request.priority = request.priority.value_or(queue.stream->priority));
   const auto events = std::exchange(request.events, {});
+  const auto signalEvents = std::exchange(request.signalEvents, {});
+  const bool overlaps = request.overlaps;
   auto grid = device::prepareGrid(checkLaunch(*queue.context, function, std::move(request)));
   queue.context->flushOutput();
-  const auto task = queue.submit({.command = device::makeKernelRun(std::move(grid)), .priority = priority});
+  const auto task = queue.submit({.command = device::makeKernelRun(std::move(grid)),
+                                  .priority = priority,
+                                  .overlaps = overlaps,
+                                  .retiresLate = true});
+  for (const auto& event : signalEvents) event->record(task->signalPoint());
   for (const auto& event : events) event->record(task);
   if (state().launchesBlock) queue.waitFor(task);
 }

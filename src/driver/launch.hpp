@@ -19,8 +19,13 @@ struct LaunchRequest {
   std::optional<Dim3> cluster;
   std::optional<int> priority;
   CUsharedMemoryMode sharedMemoryMode = CU_SHARED_MEMORY_MODE_DEFAULT;
-  std::vector<std::shared_ptr<Event>> events;  // recorded when it ends
+  bool overlaps = false;                             // programmatic stream serialization
+  std::vector<std::shared_ptr<Event>> signalEvents;  // recorded when it signals its dependents
+  std::vector<std::shared_ptr<Event>> events;        // recorded when it ends
 };
+
+// Whether a dependent launch can start before the kernel that it depends on has ended.
+inline bool kernelsCanOverlap() { return state().gpu.sm >= 90; }
 
 // The parameter block, from an array of pointers to the arguments or from a buffer named in `extra`.
 std::vector<std::byte> packParameters(const ptx::KernelInfo& kernel, void** arguments, void** extra);

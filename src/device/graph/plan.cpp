@@ -12,19 +12,23 @@ using Progress = Command::Progress;
 // One run of a plan. It deletes itself.
 class PlanRun {
  public:
+  struct Successor {
+    std::uint32_t index;
+    bool overlaps;
+  };
   struct Layout {
     std::vector<Step> steps;
-    std::vector<std::vector<std::uint32_t>> successors;
+    std::vector<std::vector<Successor>> successors;
     std::size_t exits = 0;  // steps that have no successor
   };
 
   static Progress start(const Layout& layout, Activity& whole) {
     auto* run = new PlanRun(layout, whole);
-    StepRun* ready = nullptr;
+    Lists lists;
     for (std::size_t i = layout.steps.size(); i-- > 0;) {
-      if (layout.steps[i].after.empty()) run->steps_[i].nextReady = std::exchange(ready, &run->steps_[i]);
+      if (run->steps_[i].startBlockers == 0) push(lists.ready, run->steps_[i]);
     }
-    return run->advance(nullptr, ready) ? Progress::Finished : Progress::Running;
+    return run->advance(lists) ? Progress::Finished : Progress::Running;
   }
 
  private:
@@ -32,12 +36,28 @@ class PlanRun {
     using Activity::place;
     void finish() override {
       Activity& whole = run->whole_;
-      if (run->advance(this, nullptr)) whole.finish();
+      Lists lists;
+      run->noteFinish(*this, lists);
+      if (advanceAny(lists)) whole.finish();
     }
+    void signal() override {
+      Lists lists;
+      run->noteSignal(*this, lists);
+      advanceAny(lists);
+    }
+    bool prerequisitesEnded() const override { return endBlockers == 1; }
 
     PlanRun* run = nullptr;
-    StepRun* nextReady = nullptr;
-    std::atomic<std::uint32_t> blockers = 0;
+    StepRun* next = nullptr;
+    std::atomic<std::uint32_t> startBlockers = 0;
+    std::atomic<std::uint32_t> endBlockers = 0;  // its command, and the steps that it overlaps
+    bool signalled = false;
+  };
+
+  // The steps that one thread has yet to start, and to end.
+  struct Lists {
+    StepRun* ready = nullptr;
+    StepRun* ended = nullptr;
   };
 
   PlanRun(const Layout& layout, Activity& whole)
@@ -47,31 +67,55 @@ class PlanRun {
       steps_[i].run = this;
       steps_[i].place(step.context != nullptr ? *step.context : whole.context(),
                       step.priority.value_or(whole.priority()));
-      steps_[i].blockers.store(step.after.size(), std::memory_order_relaxed);
+      steps_[i].startBlockers.store(step.after.size() + step.overlaps.size(), std::memory_order_relaxed);
+      steps_[i].endBlockers.store(step.overlaps.size() + 1, std::memory_order_relaxed);
     }
   }
 
-  // Ends `finished`, and starts all that can start. True if that ended the run. Another thread can end it as
-  // soon as this one has handed over its last step, so nothing is touched after that.
-  bool advance(StepRun* finished, StepRun* ready) {
-    for (;;) {
-      if (finished != nullptr && complete(*finished, ready)) {
+  static void push(StepRun*& list, StepRun& step) { step.next = std::exchange(list, &step); }
+  static StepRun& pop(StepRun*& list) { return *std::exchange(list, list->next); }
+
+  // With empty lists, another thread may already have ended the run.
+  static bool advanceAny(Lists lists) {
+    const StepRun* any = lists.ended != nullptr ? lists.ended : lists.ready;
+    return any != nullptr && any->run->advance(lists);
+  }
+
+  // True if it ended the run. Another thread can end that as soon as this one has handed over its last step.
+  bool advance(Lists lists) {
+    while (lists.ended != nullptr || lists.ready != nullptr) {
+      if (lists.ended == nullptr) {
+        StepRun& step = pop(lists.ready);
+        Command* command = layout_.steps[&step - steps_.data()].command.get();
+        if (command == nullptr || command->start(step) == Progress::Finished) noteFinish(step, lists);
+      } else if (noteEnd(pop(lists.ended), lists)) {
         delete this;
         return true;
       }
-      if (ready == nullptr) return false;
-      StepRun* step = std::exchange(ready, ready->nextReady);
-      Command* command = layout_.steps[step - steps_.data()].command.get();
-      finished = command == nullptr || command->start(*step) == Progress::Finished ? step : nullptr;
+    }
+    return false;
+  }
+
+  void noteSignal(StepRun& step, Lists& lists) {
+    if (std::exchange(step.signalled, true)) return;
+    for (const Successor& successor : layout_.successors[&step - steps_.data()]) {
+      StepRun& next = steps_[successor.index];
+      if (successor.overlaps && --next.startBlockers == 0) push(lists.ready, next);
     }
   }
 
-  bool complete(const StepRun& step, StepRun*& ready) {
+  void noteFinish(StepRun& step, Lists& lists) {
+    noteSignal(step, lists);
+    if (--step.endBlockers == 0) push(lists.ended, step);
+  }
+
+  bool noteEnd(const StepRun& step, Lists& lists) {
     const auto& successors = layout_.successors[&step - steps_.data()];
     if (successors.empty()) return --openExits_ == 0;
-    for (const std::uint32_t index : successors) {
-      StepRun& next = steps_[index];
-      if (--next.blockers == 0) next.nextReady = std::exchange(ready, &next);
+    for (const Successor successor : successors) {
+      StepRun& next = steps_[successor.index];
+      if (--(successor.overlaps ? next.endBlockers : next.startBlockers) == 0)
+        push(successor.overlaps ? lists.ended : lists.ready, next);
     }
     return false;
   }
@@ -88,7 +132,10 @@ class Plan final : public Command {
       : keepAlive_(std::move(keepAlive)), layout_{std::move(steps)} {
     layout_.successors.resize(layout_.steps.size());
     for (std::uint32_t i = 0; i < layout_.steps.size(); ++i) {
-      for (const std::uint32_t earlier : layout_.steps[i].after) layout_.successors[earlier].push_back(i);
+      for (const std::uint32_t earlier : layout_.steps[i].after)
+        layout_.successors[earlier].push_back({i, false});
+      for (const std::uint32_t earlier : layout_.steps[i].overlaps)
+        layout_.successors[earlier].push_back({i, true});
     }
     for (const auto& successors : layout_.successors) layout_.exits += successors.empty() ? 1 : 0;
   }

@@ -15,6 +15,7 @@ struct Step {
   ExecutionContext* context = nullptr;  // null for that of the launch
   std::optional<int> priority;          // in place of the launch's
   std::vector<std::uint32_t> after;     // earlier steps, by index
+  std::vector<std::uint32_t> overlaps;  // it starts when these signal, and ends no sooner than they do
 };
 
 // Runs each step when those before it have finished. Independent steps run at once.

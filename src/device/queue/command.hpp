@@ -18,6 +18,10 @@ class Activity {
 
   // Starts what waited for it. It may destroy the command, perhaps before start() has returned.
   virtual void finish() = 0;
+  // From a kernel whose blocks have all signalled: starts the kernels that may overlap it.
+  virtual void signal() {}
+  // Whether the kernels that this one overlaps have ended.
+  virtual bool prerequisitesEnded() const { return true; }
 
  protected:
   Activity() = default;

@@ -1,11 +1,10 @@
 #include "device/queue/commands.hpp"
 
-#include <pthread.h>
-
 #include <condition_variable>
 #include <thread>
 #include <vector>
 
+#include "device/exec/own_threads.hpp"
 #include "support/log.hpp"
 
 namespace nogpu::device {
@@ -35,14 +34,15 @@ void abortContext(ExecutionContext& context, CUresult code, const std::string& w
 
 // A fault needs no handling here: it has aborted the context, which is where the API looks.
 Progress runGrid(std::shared_ptr<Grid> grid, Activity& activity) {
-  startGrid(std::move(grid), [&activity](const std::optional<Error>&) { activity.finish(); });
+  startGrid(std::move(grid), [&activity](const std::optional<Error>&) { activity.finish(); },
+            {[&activity] { activity.signal(); }, [&activity] { return activity.prerequisitesEnded(); }});
   return Progress::Running;
 }
 
 class Poller {
  public:
   Poller() {
-    std::thread([this] { serve(); }).detach();
+    startOwnThread("nogpu-poller", [this] { serve(); });
   }
 
   void add(const std::function<bool()>& isMet, Activity& activity) {
@@ -60,7 +60,7 @@ class Poller {
   [[noreturn]] void serve() {
     constexpr unsigned kRoundsBeforeSleep = 200;
     constexpr std::chrono::microseconds kSleep{100};
-    pthread_setname_np(pthread_self(), "nogpu-poller");
+
     std::vector<Watch> watches;
     for (unsigned rounds = 0;; ++rounds) {
       {
@@ -91,8 +91,8 @@ class Poller {
 }  // namespace
 
 CommandPtr makeKernelRun(std::shared_ptr<Grid> grid) {
-  return makeCommand([grid = std::move(grid)](Activity& activity) mutable {
-    return activity.context().aborted() ? Progress::Finished : runGrid(std::move(grid), activity);
+  return makeCommand([grid = std::move(grid)](Activity& activity) {
+    return activity.context().aborted() ? Progress::Finished : runGrid(grid, activity);
   });
 }
 

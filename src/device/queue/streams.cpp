@@ -1,5 +1,6 @@
 #include "device/queue/streams.hpp"
 
+#include <functional>
 #include <utility>
 
 namespace nogpu::device {
@@ -15,27 +16,48 @@ StreamSet::~StreamSet() {
 }
 
 TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
+  CommandPtr retiring = submission.retiresLate ? submission.command : nullptr;
   auto task = std::make_shared<Task>(std::move(submission.command), context_,
                                      submission.priority.value_or(stream->priority));
   for (const TaskPtr& earlier : submission.after) task->dependOn(earlier);
   TaskPtr longAgo;
+  TaskPtr end = task;
   {
     const std::scoped_lock lock(mutex_);
     const bool sweeps = stream->kind == Stream::Kind::Legacy && busy_.size() > 1;
     if (sweeps || busy_.size() > nextSweep_) forgetIdleStreams();
     task->dependOn(hold_);
-    task->dependOn(stream->last_);
+    for (const TaskPtr& point : submission.after) {
+      if (auto signaller = point ? point->signaller() : nullptr)
+        stream->signallers_.push_back(std::move(signaller));
+    }
+    std::erase_if(stream->signallers_, std::not_fn(isPending));
+    for (const TaskPtr& signaller : stream->signallers_) task->addPrerequisite(signaller);
+    if (submission.overlaps && isPending(stream->last_)) {
+      task->dependOn(stream->lastStarted_->signalPoint());
+      task->addPrerequisite(stream->last_);
+      end = std::make_shared<Task>(nullptr, context_, 0);
+      end->dependOn(stream->last_);
+      end->dependOn(task);
+    } else {
+      task->dependOn(stream->last_);
+    }
     if (stream->kind == Stream::Kind::Blocking) task->dependOn(lastLegacy_);
     if (stream->kind == Stream::Kind::Legacy) {
       for (const StreamPtr& other : busy_) {
         if (other->kind == Stream::Kind::Blocking) task->dependOn(other->last_);
       }
-      lastLegacy_ = task;
+      lastLegacy_ = end;
     }
-    stream->last_ = task;
+    while (!stream->retiring_.empty() && stream->retiring_.front().first->finished())
+      stream->retiring_.pop_front();
+    if (retiring) stream->retiring_.emplace_back(task, std::move(retiring));
+    stream->lastStarted_ = task;
+    stream->last_ = end;
     if (!std::exchange(stream->listed_, true)) busy_.push_back(stream);
     if (++stream->submitted_ % kCheckpointInterval == 0) longAgo = std::exchange(stream->checkpoint_, task);
   }
+  if (end != task) end->release();
   task->release();
   if (longAgo) longAgo->wait();
   return task;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -26,7 +27,10 @@ class Stream {
  private:
   friend class StreamSet;
   TaskPtr last_;
+  TaskPtr lastStarted_;              // differs from last_ after an overlapping kernel
+  std::vector<TaskPtr> signallers_;  // kernels whose signals it has waited for
   TaskPtr checkpoint_;
+  std::deque<std::pair<TaskPtr, CommandPtr>> retiring_;
   std::uint64_t submitted_ = 0;
   bool listed_ = false;
 };
@@ -37,6 +41,10 @@ struct Submission {
   CommandPtr command;              // null to mark a point in the stream
   std::span<const TaskPtr> after;  // besides what the stream's order asks for
   std::optional<int> priority;     // in place of the stream's
+  bool overlaps = false;  // it may start when the work before it signals, and ends no sooner than that work
+  // A later submission destroys the command. Workers that free what the host allocated fight it for the
+  // allocator's lock, which costs more than a short kernel.
+  bool retiresLate = false;
 };
 
 // The streams of one context, and the rules between them. Thread-safe.
@@ -49,6 +57,7 @@ class StreamSet {
   StreamSet& operator=(const StreamSet&) = delete;
 
   // Blocks while the stream is very far behind the host, as a GPU's full queue does.
+  // The task is that of the command itself.
   TaskPtr submit(const StreamPtr& stream, Submission submission);
   // Holds back all later work of every stream until `task` has finished.
   void holdUntil(const TaskPtr& task);

@@ -1,5 +1,6 @@
 #include "device/queue/task.hpp"
 
+#include <algorithm>
 #include <thread>
 
 #include "device/exec/launch.hpp"
@@ -49,6 +50,27 @@ void Task::finish() {
   startAll(ready);
 }
 
+void Task::signal() {
+  std::unique_lock lock(mutex_);
+  signalled_ = true;
+  const TaskPtr point = signalPoint_;
+  lock.unlock();
+  if (point) point->release();
+}
+
+bool Task::prerequisitesEnded() const { return std::ranges::none_of(prerequisites_, isPending); }
+
+TaskPtr Task::signalPoint() {
+  std::unique_lock lock(mutex_);
+  if (signalPoint_) return signalPoint_;
+  TaskPtr point = signalPoint_ = std::make_shared<Task>(nullptr, context(), 0);
+  point->signaller_ = weak_from_this();
+  const bool reached = signalled_;
+  lock.unlock();
+  if (reached) point->release();
+  return point;
+}
+
 void Task::wait() {
   if (finished()) return;
   for (const auto end = Clock::now() + kSpinTime; Clock::now() < end;) {
@@ -66,12 +88,16 @@ void Task::wait() {
 void Task::complete(List& ready) {
   if (!command_) finishTime_ = Clock::now();
   command_.reset();  // first, so that the memory it holds is free by the time a waiter wakes
+  prerequisites_.clear();
   bool wakes = false;
+  TaskPtr point;
   {
     const std::scoped_lock lock(mutex_);
     finished_ = 1;
     wakes = hasSleepers_;
+    if (!std::exchange(signalled_, true)) point = signalPoint_;
   }
+  if (point) ready.push(std::move(point));
   if (wakes) finished_.notify_all();
   while (TaskPtr dependent = dependents_.pop()) {
     if (--dependent->blockers_ == 0) ready.push(std::move(dependent));

@@ -23,9 +23,18 @@ class Task final : public Activity, public std::enable_shared_from_this<Task> {
 
   // Only before release(). `earlier` may be null.
   void dependOn(const TaskPtr& earlier);
+  // Only before release(). The task's kernel can wait for `earlier` from inside.
+  void addPrerequisite(TaskPtr earlier) { prerequisites_.push_back(std::move(earlier)); }
   // Lets the task start once its dependencies have finished.
   void release();
   void finish() override;
+  void signal() override;
+  bool prerequisitesEnded() const override;
+
+  // A point that is reached when this task signals, or else when it finishes.
+  TaskPtr signalPoint();
+  // For such a point, its task. Null for others.
+  TaskPtr signaller() const { return signaller_.lock(); }
 
   bool finished() const { return finished_.load(std::memory_order_acquire); }
   // Only for a task with no command.
@@ -55,7 +64,11 @@ class Task final : public Activity, public std::enable_shared_from_this<Task> {
   std::atomic<int> finished_ = 0;
   std::mutex mutex_;
   bool hasSleepers_ = false;
+  bool signalled_ = false;
   List dependents_;
+  TaskPtr signalPoint_;
+  std::weak_ptr<Task> signaller_;
+  std::vector<TaskPtr> prerequisites_;
   Clock::time_point finishTime_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "device/graph/plan.hpp"
 #include "device/queue/commands.hpp"
+#include "driver/launch.hpp"
 
 namespace nogpu::driver {
 namespace {
@@ -205,7 +206,6 @@ void Executable::prepare() {
   prepared_ = true;
 }
 
-// Every edge waits for its node to finish. Programmatic edges allow an overlap, and do not promise one.
 device::CommandPtr Executable::planOf(Snapshot& graph) {
   std::vector<std::shared_ptr<const void>> keepAlive = graph.userObjects;
   keepAlive.insert(keepAlive.end(), graph.conditions.begin(), graph.conditions.end());
@@ -215,7 +215,11 @@ device::CommandPtr Executable::planOf(Snapshot& graph) {
     const Operation& operation = node.operation;
     device::Step& step = steps[index];
     step.command = commandOf(node);
-    for (const auto& dependency : node.after) step.after.push_back(dependency.index);
+    for (const auto& dependency : node.after) {
+      const bool overlaps = dependency.data.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC &&
+                            operation.launch && kernelsCanOverlap();
+      (overlaps ? step.overlaps : step.after).push_back(dependency.index);
+    }
     if (operation.memory) keepAlive.push_back(operation.memory);
     if (operation.owner) {
       const auto execution = operation.owner->context()->execution();
