@@ -53,7 +53,7 @@ struct AccessTag {
 // Written before each access that can fault, so that the fault can name the thread and the line.
 struct AccessRecord {
   AccessTag tag;
-  std::uint32_t lanes;
+  std::uint32_t lanes;  // where a group is one thread, this stays 1
   std::uint64_t base;
   alignas(64) std::array<std::uint32_t, kWarpSize> indexes;
   std::array<std::uint64_t, kWarpSize> addresses;

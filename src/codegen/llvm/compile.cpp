@@ -45,15 +45,15 @@ class Compilation {
     finishStage("lowered");
   }
 
-  // Empty if it must start again with `wholeWarps`.
-  std::optional<KernelObject> run(bool wholeWarps) && {
+  // Empty if it must start again, with the `width` that it then leaves. That is 0 at first.
+  std::optional<KernelObject> run(unsigned& width) && {
     target_.runPasses(module_, "function(simplifycfg,sroa)");
     // Before any other simplification, so that the bits cannot depend on what an engine inlines.
     for (Function* function : definedFunctions()) canonicalizeNans(*function);
     if (variant_.countsInstructions) insertCounts();
     if (variant_.engine == Engine::Vector) {
       try {
-        if (!buildVectorCode(wholeWarps)) return std::nullopt;
+        if (!buildVectorCode(width)) return std::nullopt;
       } catch (const Declined& declined) {
         return KernelObject{.declined = declined.what()};
       }
@@ -87,17 +87,18 @@ class Compilation {
     target_.runPasses(module_, kOptimizeExact);
   }
 
-  bool buildVectorCode(bool wholeWarps) {
+  bool buildVectorCode(unsigned& width) {
     if (object_.traits.unboundedStack) throw Declined("it is recursive, or its stack grows as it runs");
     inlineEverything(*entry_);
     target_.runPasses(module_, "globaldce,function(sroa,simplifycfg)");
-    GroupLayout layout = chooseGroupLayout(*entry_, variant_, target_.vectorUnit(), wholeWarps);
+    GroupLayout layout = layOutGroups(variant_, width != 0 ? width : guessWidth(*entry_, variant_, target_.vectorUnit()));
     object_.traits.groupSize = layout.size;
     prepare(layout);
     rebaseInductions(*entry_);
     target_.runPasses(module_, "function(adce,loop-simplify,lcssa)");
     finishStage("prepared");
-    entry_ = vectorize(*entry_, {layout, variant_, kernel_, target_.vectorUnit()}, object_.traits);
+    entry_ = vectorize(*entry_, {layout, variant_, kernel_, target_.vectorUnit(), width == 0}, object_.traits);
+    width = object_.traits.groupSize;
     if (entry_ == nullptr) return false;
     finishStage("vectorized");
     target_.runPasses(module_, kCleanVector);
@@ -178,8 +179,9 @@ extern "C" [[gnu::visibility("default")]] CompileFunction nogpuCompile;
 int nogpuCompile(const ptx::Program& program, const ptx::KernelInfo& kernel, const Variant& variant,
                  KernelObject& object, std::string& reason) {
   try {
-    auto compiled = Compilation(program, kernel, variant).run(false);
-    object = compiled ? std::move(*compiled) : Compilation(program, kernel, variant).run(true).value();
+    std::optional<KernelObject> compiled;
+    for (unsigned width = 0; !compiled;) compiled = Compilation(program, kernel, variant).run(width);
+    object = std::move(*compiled);
     return CUDA_SUCCESS;
   } catch (const nogpu::Error& error) {
     reason = error.what();

@@ -13,7 +13,7 @@ class ExactExpander {
   ExactExpander(Function& function, const Variant& variant)
       : builder_(function.getContext()),
         context_(builder_, function),
-        memory_(context_, variant.registeredHostMemory),
+        memory_(context_, variant.registeredHostMemory, 1),
         seeded_(variant.seeded) {}
 
   void expand(ThreadCall call) {

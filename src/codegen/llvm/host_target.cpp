@@ -57,8 +57,8 @@ HostTarget::~HostTarget() = default;
 
 VectorUnit HostTarget::vectorUnit() const {
   const MCSubtargetInfo& cpu = *machine_->getMCSubtargetInfo();
-  if (cpu.checkFeatures("+avx512f,+avx512bw,+avx512vl,+avx512dq")) return {16, 8, true, true, true};
-  return cpu.checkFeatures("+avx2") ? VectorUnit{8, 32} : VectorUnit{};
+  if (cpu.checkFeatures("+avx512f,+avx512bw,+avx512vl,+avx512dq")) return {16, 32, 8, true, true, true};
+  return cpu.checkFeatures("+avx2") ? VectorUnit{8, 16, 32} : VectorUnit{};
 }
 
 Value* emitWidePermute(IRBuilderBase& builder, Value* words, Value* indexes) {

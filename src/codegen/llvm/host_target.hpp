@@ -17,6 +17,7 @@ namespace nogpu::codegen {
 // What the vector engine needs to know about the processor.
 struct VectorUnit {
   unsigned floatLanes = 4;
+  unsigned registers = 16;
   unsigned narrowestMaskedBits = ~0U;  // of the elements that a load or store can leave out
   bool hasFastMaskedStores = false;
   bool hasGathers = false;  // and scatters, under a mask

@@ -1,5 +1,7 @@
 #include "codegen/llvm/scalar_memory.hpp"
 
+#include <llvm/IR/PatternMatch.h>
+
 #include "abi/address_layout.hpp"
 
 namespace nogpu::codegen {
@@ -93,6 +95,17 @@ Value* ScalarMemory::isValidOffset(Space space, Value* address, unsigned size) {
 
 Value* ScalarMemory::window() { return context_.constant(NOGPU_FIELD(window), builder_.getPtrTy()); }
 
+// Addresses that differ by a constant share one translation, because the guards are wider than any such distance.
+Value* ScalarMemory::inWindow(Value* address, unsigned size) {
+  using namespace PatternMatch;
+  Value* base = nullptr;
+  const APInt* distance = nullptr;
+  if (match(address, m_Add(m_Value(base), m_APInt(distance))) && distance->isSignedIntN(32) && distance->countr_zero() >= Log2_32(size)) {
+    return builder_.CreatePtrAdd(builder_.CreatePtrAdd(window(), windowOffset(base, size)), builder_.getInt(*distance));
+  }
+  return builder_.CreatePtrAdd(window(), windowOffset(address, size));
+}
+
 Value* ScalarMemory::spaceStart(Space space, Value* valid) {
   Value* start = context_.constant(space == Space::Shared ? NOGPU_FIELD(shared) : NOGPU_FIELD(local),
                                    builder_.getPtrTy());
@@ -102,7 +115,7 @@ Value* ScalarMemory::spaceStart(Space space, Value* valid) {
 
 void ScalarMemory::record(Value* tag, Value* lanes, Value* base) {
   context_.store(NOGPU_FIELD(access.tag), tag);
-  context_.store(NOGPU_FIELD(access.lanes), builder_.CreateZExt(lanes, builder_.getInt32Ty()));
+  if (groupSize_ > 1) context_.store(NOGPU_FIELD(access.lanes), builder_.CreateZExt(lanes, builder_.getInt32Ty()));
   context_.store(NOGPU_FIELD(access.base), builder_.CreateZExt(base, builder_.getInt64Ty()));
 }
 
@@ -112,15 +125,13 @@ Value* ScalarMemory::translate(const MemoryOp& op, Value* address) {
     return builder_.CreatePtrAdd(spaceStart(op.access.space, valid),
                                  builder_.CreateZExt(address, builder_.getInt64Ty()));
   }
-  const auto inWindow = [&] {
-    return ContextAccess::Values{builder_.CreatePtrAdd(window(), windowOffset(address, op.size()))};
-  };
+  const auto onDevice = [&] { return ContextAccess::Values{inWindow(address, op.size())}; };
   const auto onHost = [&] {
     return ContextAccess::Values{context_.call(NOGPU_CALL(translateHost), builder_.getPtrTy(),
                                                {address, builder_.getInt32(op.size())})};
   };
   return context_
-      .choose(registeredHostMemory_ ? isInUnifiedRange(address) : builder_.getTrue(), inWindow, onHost)
+      .choose(registeredHostMemory_ ? isInUnifiedRange(address) : builder_.getTrue(), onDevice, onHost)
       .front();
 }
 

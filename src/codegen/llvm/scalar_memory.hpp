@@ -25,8 +25,8 @@ struct MemoryOp {
 // access record to learn which thread and line it was.
 class ScalarMemory {
  public:
-  ScalarMemory(ContextAccess& context, bool registeredHostMemory)
-      : context_(context), builder_(context.builder()), registeredHostMemory_(registeredHostMemory) {}
+  ScalarMemory(ContextAccess& context, bool registeredHostMemory, unsigned groupSize)
+      : context_(context), builder_(context.builder()), registeredHostMemory_(registeredHostMemory), groupSize_(groupSize) {}
 
   // Checks and performs `op`. `tag` and `lanes` are for the record. `operands` follow the address in the
   // call.
@@ -52,6 +52,7 @@ class ScalarMemory {
   llvm::Value* isValidOffset(Space space, llvm::Value* address, unsigned size);
 
   llvm::Value* window();
+  llvm::Value* inWindow(llvm::Value* address, unsigned size);
   // Where a 32-bit space starts if `valid`, and otherwise unmapped memory.
   llvm::Value* spaceStart(Space space, llvm::Value* valid);
   bool hasRegisteredHostMemory() const { return registeredHostMemory_; }
@@ -64,6 +65,7 @@ class ScalarMemory {
   ContextAccess& context_;
   llvm::IRBuilderBase& builder_;
   bool registeredHostMemory_;
+  unsigned groupSize_;
 };
 
 }  // namespace nogpu::codegen

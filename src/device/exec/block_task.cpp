@@ -47,6 +47,7 @@ BlockTask::BlockTask(const BlockPlace& place, const abi::Calls& calls)
   const DeviceView& view = launch.context->memory();
   Context& c = context_;
   c.task = this;
+  c.access.lanes = 1;
   c.calls = &calls;
   c.parameters = launch.parameters.data();
   c.blockSize = launch.block;
@@ -199,6 +200,7 @@ void BlockTask::runWarpRoutine(unsigned site, std::uint32_t lanes, std::uint32_t
   context_.group -= group % (abi::kWarpSize / traits().groupSize);
   device::runWarpRoutine(static_cast<abi::WarpRoutine>(routine), detail, site, words, context_);
   context_.group = group;
+  context_.access.lanes = 1;
 }
 
 void BlockTask::trap(unsigned site, std::uint32_t lanes, abi::TrapCause cause) {

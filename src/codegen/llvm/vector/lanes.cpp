@@ -11,6 +11,7 @@ using namespace llvm;
 namespace {
 
 constexpr unsigned kDeepestRebuild = 8;
+constexpr unsigned kLanesPerTrip = 8;
 // Slot 0 is left to the loop's body.
 constexpr unsigned kFirstLoopScratch = 1;
 
@@ -52,30 +53,35 @@ SmallVector<Value*> Lanes::vectors(ArrayRef<Value*> values) {
 
 Value* Lanes::rebuild(Value* value, unsigned depth) {
   auto* instruction = dyn_cast<Instruction>(value);
-  if (!shape(value).isGuarded || isa<PHINode>(value) || depth == kDeepestRebuild) return vector(value);
+  const bool isCheap = instruction != nullptr && isa<BinaryOperator, CastInst, SelectInst, MinMaxIntrinsic>(instruction) && !instruction->isIntDivRem();
+  if (shape(value).isCertain() || !mayBeGuarded(value->getType()) || depth == kDeepestRebuild || !(isCheap || (shape(value).isGuarded && !isa<PHINode>(value)))) return vector(value);
   return applyToVectors(*instruction, [&](Value* operand) { return rebuild(operand, depth + 1); });
+}
+
+Lanes::Forms emitForFirstLane(IRBuilderBase& builder, Instruction& instruction, ShapeOf shapeOf, function_ref<Lanes::Forms(Value*)> formsOf) {
+  const Shape known = shapeOf(&instruction);
+  Instruction* copy = instruction.clone();
+  copy->dropPoisonGeneratingAnnotations();
+  SmallVector<Value*, 3> guards;
+  for (Use& operand : copy->operands()) {
+    const Lanes::Forms forms = formsOf(operand);
+    if (shapeOf(operand).isGuarded) guards.push_back(forms.guard);
+    operand.set(forms.first);
+  }
+  Lanes::Forms forms{builder.Insert(copy)};
+  if (known.condition != Shape::Condition::None) guards.push_back(emitCondition(builder, instruction, shapeOf, to_vector(copy->operand_values())));
+  forms.guard = guards.empty() ? builder.getTrue() : builder.CreateAnd(guards);
+  if (instruction.getType()->isIntegerTy() && known.first.isConstant()) forms.first = builder.getInt(known.first.getConstant());
+  return forms;
 }
 
 void Lanes::widenInstruction(Instruction& instruction) {
   const Shape known = shape(&instruction);
   Forms forms;
-  if (!known.isCertain())
-    forms.vector = applyToVectors(instruction, [&](Value* operand) { return vector(operand); });
   if (known.isPattern()) {
-    Instruction* copy = instruction.clone();
-    copy->dropPoisonGeneratingAnnotations();
-    for (Use& operand : copy->operands()) operand.set(first(operand));
-    forms.first = builder_.Insert(copy);
-    if (known.isGuarded) {
-      forms.guard = emitCondition(
-          builder_, instruction, [&](Value* value) { return shape(value); },
-          to_vector(copy->operand_values()));
-      for (Value* operand : instruction.operand_values())
-        forms.guard = builder_.CreateAnd(forms.guard, guard(operand));
-    }
-    if (instruction.getType()->isIntegerTy() && known.first.isConstant())
-      forms.first = builder_.getInt(known.first.getConstant());
+    forms = emitForFirstLane(builder_, instruction, [&](Value* value) { return shape(value); }, [&](Value* operand) { return Forms{first(operand), guard(operand)}; });
   }
+  if (!known.isCertain()) forms.vector = applyToVectors(instruction, [&](Value* operand) { return vector(operand); });
   define(&instruction, forms);
 }
 
@@ -183,41 +189,45 @@ Value* Lanes::lastLane(Value* bits) {
                             abi::kWarpSize - 1);
 }
 
-ContextAccess::Values Lanes::forEachLane(ArrayRef<Value*> operands, LaneBody body) {
-  unsigned slot = kFirstLoopScratch;
-  const auto nextBuffer = [&] { return context_.scratch(slot++, width_ * sizeof(std::uint64_t)); };
+ContextAccess::Values Lanes::forEachLane(ArrayRef<Value*> operands, LaneBody body, Which which) {
+  const auto buffer = [&](unsigned index) { return context_.scratch(kFirstLoopScratch + index, width_ * sizeof(std::uint64_t)); };
   const Align alignment(sizeof(std::uint64_t));
-  SmallVector<Value*> buffers;
-  for (Value* operand : operands) {
-    buffers.push_back(getSplatValue(operand) == nullptr ? nextBuffer() : nullptr);
-    if (buffers.back() != nullptr) builder_.CreateAlignedStore(operand, buffers.back(), alignment);
+  for (const auto& [i, operand] : enumerate(operands)) {
+    if (getSplatValue(operand) == nullptr) builder_.CreateAlignedStore(operand, buffer(i), alignment);
   }
-  Value* all = bits(mask_);
+  ContextAccess::Values results;
+  const auto visit = [&](Value* lane) {
+    SmallVector<Value*> own;
+    for (const auto& [i, operand] : enumerate(operands)) {
+      Type* type = operand->getType()->getScalarType();
+      Value* common = getSplatValue(operand);
+      own.push_back(common != nullptr ? common : builder_.CreateLoad(type, builder_.CreateGEP(type, buffer(i), lane)));
+    }
+    results = body(lane, own);
+    for (const auto& [i, result] : enumerate(results)) builder_.CreateStore(result, builder_.CreateGEP(result->getType(), buffer(operands.size() + i), lane));
+  };
+
+  Value* start = which == Which::All ? builder_.getInt32(0) : bits(mask_);
   BasicBlock* before = builder_.GetInsertBlock();
   BasicBlock* rest = context_.splitHere();
   BasicBlock* loop = context_.newBlock("lane");
   builder_.CreateBr(loop);
   builder_.SetInsertPoint(loop);
-  PHINode* left = builder_.CreatePHI(builder_.getInt32Ty(), 2);
-  Value* lane = firstLane(left);
-  SmallVector<Value*> own;
-  for (const auto [operand, buffer] : zip(operands, buffers)) {
-    Type* type = operand->getType()->getScalarType();
-    own.push_back(buffer != nullptr ? builder_.CreateLoad(type, builder_.CreateGEP(type, buffer, lane))
-                                    : getSplatValue(operand));
+  PHINode* state = builder_.CreatePHI(builder_.getInt32Ty(), 2);  // the next lane, or the lanes that are left
+  Value* next = nullptr;
+  if (which == Which::All) {
+    const unsigned step = std::min(width_, kLanesPerTrip);
+    for (unsigned i = 0; i < step; ++i) visit(builder_.CreateNUWAdd(builder_.CreateZExt(state, builder_.getInt64Ty()), builder_.getInt64(i)));
+    next = builder_.CreateAdd(state, builder_.getInt32(step));
+  } else {
+    visit(firstLane(state));
+    next = builder_.CreateAnd(state, builder_.CreateSub(state, builder_.getInt32(1)));
   }
-  ContextAccess::Values results = body(lane, own);
-  buffers.clear();
-  for (Value* result : results)
-    builder_.CreateStore(result,
-                         builder_.CreateGEP(result->getType(), buffers.emplace_back(nextBuffer()), lane));
-  Value* remaining = builder_.CreateAnd(left, builder_.CreateSub(left, builder_.getInt32(1)));
-  left->addIncoming(all, before);
-  left->addIncoming(remaining, builder_.GetInsertBlock());
-  builder_.CreateCondBr(builder_.CreateIsNull(remaining), rest, loop);
+  state->addIncoming(start, before);
+  state->addIncoming(next, builder_.GetInsertBlock());
+  builder_.CreateCondBr(builder_.CreateICmpEQ(next, builder_.getInt32(which == Which::All ? width_ : 0)), rest, loop);
   builder_.SetInsertPoint(rest, rest->begin());
-  for (auto [result, buffer] : zip(results, buffers))
-    result = builder_.CreateAlignedLoad(widen(result->getType()), buffer, alignment);
+  for (auto [i, result] : enumerate(results)) result = builder_.CreateAlignedLoad(widen(result->getType()), buffer(operands.size() + i), alignment);
   return results;
 }
 

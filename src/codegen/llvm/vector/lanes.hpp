@@ -57,11 +57,12 @@ class Lanes {
   llvm::Value* firstLane(llvm::Value* bits);
   llvm::Value* lastLane(llvm::Value* bits);
 
+  enum class Which : std::uint8_t { Running, All };
   using LaneBody =
       llvm::function_ref<ContextAccess::Values(llvm::Value* lane, llvm::ArrayRef<llvm::Value*> operands)>;
   // A loop over the running lanes. `body` gets a lane's element of each vector, and its results become
   // vectors.
-  ContextAccess::Values forEachLane(llvm::ArrayRef<llvm::Value*> operands, LaneBody body);
+  ContextAccess::Values forEachLane(llvm::ArrayRef<llvm::Value*> operands, LaneBody body, Which which = Which::Running);
 
  private:
   llvm::Value* applyToVectors(llvm::Instruction& instruction,
@@ -76,5 +77,8 @@ class Lanes {
   llvm::Value* mask_ = nullptr;
   llvm::DenseMap<const llvm::Value*, Forms> forms_;
 };
+
+// Runs an instruction whose result is a pattern, and gives its `first` and `guard`.
+Lanes::Forms emitForFirstLane(llvm::IRBuilderBase& builder, llvm::Instruction& instruction, ShapeOf shapeOf, llvm::function_ref<Lanes::Forms(llvm::Value*)> formsOf);
 
 }  // namespace nogpu::codegen

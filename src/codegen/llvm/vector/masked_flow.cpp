@@ -68,6 +68,7 @@ void MaskedFlow::enter(const BlockPlan& block) {
     builder_.CreateCondBr(lanes_.any(lanes_.mask()), body, earliest());
     builder_.SetInsertPoint(body);
   }
+  if (lanes_.width() == 1) lanes_.setMask(lanes_.splat(builder_.getTrue()));
   for (const PHINode& phi : block.block->phis()) {
     const Lanes::Forms& slots = slots_.at(&phi);
     lanes_.define(&phi, {read(slots.first), read(slots.guard), read(slots.vector)});

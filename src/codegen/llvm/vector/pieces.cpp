@@ -14,8 +14,8 @@ bool isUsed(int user) { return user >= 0; }
 
 }  // namespace
 
-Pieces::Pieces(Lanes& lanes, const MemoryOp& op, const Shape& address)
-    : builder_(lanes.context().builder()), op_(op), width_(lanes.width()), places_(width_ * op.access.count) {
+Pieces::Pieces(Lanes& lanes, unsigned width, const MemoryOp& op, const Shape& address)
+    : builder_(lanes.context().builder()), op_(op), width_(width), places_(width_ * op.access.count) {
   const std::int64_t elementBytes = op.size() / op.access.count;
   SmallVector<std::pair<std::int64_t, int>> wanted;
   for (unsigned lane = 0; lane < width_; ++lane) {

@@ -8,7 +8,8 @@ namespace nogpu::codegen {
 // Covers the elements that a pattern of addresses touches with a few plain vector accesses.
 class Pieces {
  public:
-  Pieces(Lanes& lanes, const MemoryOp& op, const Shape& address);
+  // For the first `width` offsets of `address`.
+  Pieces(Lanes& lanes, unsigned width, const MemoryOp& op, const Shape& address);
 
   // Whether it beats an access for each lane.
   bool isWorthwhile() const;

@@ -74,7 +74,7 @@ bool isWholeBlockSync(ThreadCall call) {
 }  // namespace
 
 bool waitsForSiblings(ThreadCall call) {
-  return is_contained({Op::Barrier, Op::Warp, Op::WarpRoutine, Op::Poll}, call.op());
+  return is_contained({Op::Barrier, Op::Warp, Op::WarpRoutine, Op::Poll, Op::Sleep}, call.op());
 }
 
 Plan::Plan(Function& function, const LoopAnalyses& analyses, unsigned width, bool needsFibers)

@@ -15,10 +15,6 @@ namespace {
 // Compile time grows faster than size, and beyond this it would not be paid back.
 constexpr unsigned kMostInstructions = 100'000;
 
-bool seesItsWarp(ThreadCall call) {
-  return is_contained({Op::Warp, Op::WarpRoutine, Op::ActiveMask}, call.op()) || call.isStrongLoadOrStore();
-}
-
 // The loop-invariant values that take the counter from one trip to the next.
 std::optional<SmallVector<Value*>> stepsOf(PHINode& counter, const Loop& loop) {
   using namespace PatternMatch;
@@ -76,23 +72,6 @@ void inlineEverything(Function& kernel) {
     block->erase(call.instruction()->getIterator(), block->end());
     ReturnInst::Create(kernel.getContext(), block);
   }
-}
-
-GroupLayout chooseGroupLayout(Function& kernel, const Variant& variant, VectorUnit unit, bool wholeWarps) {
-  const auto withSize = [&](unsigned size) {
-    const auto& block = variant.block;
-    return GroupLayout{size, block,
-                       block ? block->count() == block->x || block->x % size == 0 : variant.wholeRows};
-  };
-  if (wholeWarps || any_of(threadCalls(kernel), seesItsWarp)) return withSize(abi::kWarpSize);
-  // Two vectors hide each other's latency, but a group that spans rows loses its contiguous addresses.
-  constexpr unsigned kFewestLanes = 8;
-  const unsigned preferred = std::min(abi::kWarpSize, 2 * unit.floatLanes);
-  for (unsigned size = preferred; size >= kFewestLanes; size /= 2) {
-    const bool halfEmpty = variant.block && variant.block->count() <= size / 2 && size > kFewestLanes;
-    if (withSize(size).withinRow && !halfEmpty) return withSize(size);
-  }
-  return withSize(preferred);
 }
 
 void rebaseInductions(Function& kernel) {

@@ -3,9 +3,11 @@
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Analysis/ScalarEvolution.h>
 #include <llvm/Analysis/ValueTracking.h>
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/PatternMatch.h>
 
 #include "codegen/llvm/vector/pieces.hpp"
+#include "codegen/llvm/vector/row_view.hpp"
 
 namespace nogpu::codegen {
 using namespace llvm;
@@ -22,7 +24,7 @@ constexpr unsigned kMostColdAccessesInlined = 8;
 
 ContextAccess::Values VectorMemory::emit(ThreadCall call) {
   Request request{MemoryOp(call), call.operand(0), call.operandsFrom(1),
-                  analyses_.loops().getLoopDepth(call.instruction()->getParent()) > 0};
+                  analyses_.loops().getLoopDepth(call.instruction()->getParent()) > 0, !call.instruction()->use_empty()};
   MemoryOp& op = request.op;
   op.cannotFault = isProvenValid(op, request.address);
   const Shape shape = lanes_.shape(request.address);
@@ -93,7 +95,7 @@ ContextAccess::Values VectorMemory::atPattern(const Request& request) {
         otherwise);
   }
 
-  Pieces pieces(lanes_, op, shape);
+  Pieces pieces(lanes_, lanes_.width(), op, shape);
   const bool isLoad = op.op == Op::Load;
   const bool readsFreely = isLoad && !request.isGlobal() &&
                            shape.greatestOffset() - shape.leastOffset() <= abi::kBlockMemorySlackBytes / 2;
@@ -118,7 +120,7 @@ ContextAccess::Values VectorMemory::atPattern(const Request& request) {
       if (!pieces.isContiguous()) context_.store(NOGPU_FIELD(access.indexes), offsets);
       record(request, pieces.isContiguous() ? abi::AddressForm::Contiguous : abi::AddressForm::SignedIndex,
              first);
-      start = builder_.CreatePtrAdd(scalar_.window(), scalar_.windowOffset(first, op.size()));
+      start = scalar_.inWindow(first, op.size());
     } else {
       start = builder_.CreatePtrAdd(scalar_.spaceStart(op.access.space, builder_.getTrue()),
                                     builder_.CreateSExt(first, builder_.getInt64Ty()));
@@ -131,8 +133,7 @@ ContextAccess::Values VectorMemory::atPattern(const Request& request) {
       pieces.store(start, lanes, operands);
       return Values{};
     };
-    if (request.isGlobal() && pieces.isContiguous() && request.isHot)
-      prefetchForNextGroup(start, op.size() * lanes_.width());
+    if (request.isGlobal() && pieces.isContiguous()) prefetchNeighbour(request, start, lanes_.width());
     // A masked load does not set the processor's prefetcher going, which makes a stream of them several times
     // slower.
     if (mask == nullptr || pieces.hasGaps() || (!isLoad && lanes_.unit().hasFastMaskedStores))
@@ -142,15 +143,63 @@ ContextAccess::Values VectorMemory::atPattern(const Request& request) {
   return context_.choose(holds, usually, otherwise);
 }
 
-// A group runs its whole loop before the next one starts, so the processor sees only the loop's stride.
-void VectorMemory::prefetchForNextGroup(Value* start, unsigned bytes) {
+// In a loop, or in the rows of a tile, successive accesses are too far apart for the processor to foresee. But the
+// next group, or the next block, nearly always wants the bytes that follow.
+void VectorMemory::prefetchNeighbour(const Request& request, Value* start, unsigned lanes) {
   constexpr unsigned kLineBytes = 64;
-  for (unsigned offset = 0; offset < bytes; offset += kLineBytes) {
-    Value* line =
-        builder_.CreateConstGEP1_32(builder_.getInt8Ty(), start, std::max(bytes, kLineBytes) + offset);
-    builder_.CreateIntrinsic(Intrinsic::prefetch, line->getType(),
-                             {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
+  const bool isTile = layout_.block && layout_.block->count() != layout_.block->x;
+  if (!request.isHot && !isTile) return;
+  const unsigned bytes = request.op.size() * lanes;
+  const unsigned ahead = std::max(isTile ? request.op.size() * layout_.block->x : bytes, kLineBytes) * (std::getenv("AHEAD") ? atoi(std::getenv("AHEAD")) : 1);
+  for (unsigned offset = 0; offset < bytes && ahead; offset += kLineBytes) {
+    Value* line = builder_.CreateConstGEP1_32(builder_.getInt8Ty(), start, ahead + offset);
+    builder_.CreateIntrinsic(Intrinsic::prefetch, line->getType(), {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
   }
+}
+
+// For a group of several rows, each of which is contiguous or at one address.
+std::optional<ContextAccess::Values> VectorMemory::atRows(const Request& request) {
+  const MemoryOp& op = request.op;
+  const unsigned length = layout_.wholeRowLength();
+  if (length == 0 || !request.isGlobal() || scalar_.hasRegisteredHostMemory()) return std::nullopt;
+  const bool isLoad = op.op == Op::Load;
+  SmallVector<RowView, 4> rows;
+  for (unsigned lane = 0; lane < lanes_.width(); lane += length) {
+    const Shape shape = rows.emplace_back(lanes_, lane, length).shape(request.address);
+    if (shape.isVarying || shape.offsets != rows.front().shape(request.address).offsets) return std::nullopt;
+  }
+  const Shape shape = rows.front().shape(request.address);
+  Pieces pieces(lanes_, length, op, shape);
+  const bool isBroadcast = isLoad && shape.offsets.empty();
+  if (!isBroadcast && !pieces.isContiguous()) return std::nullopt;
+
+  const auto under = [&](Value* mask) {
+    const SmallVector<Value*> operands = lanes_.vectors(request.operands);
+    SmallVector<SmallVector<Value*>, 4> parts(isLoad ? op.access.count : 0);
+    for (auto [index, row] : enumerate(rows)) {
+      Value* first = row.forms(request.address).first;
+      const unsigned lane = index * length;
+      Value* running = builder_.CreateAnd(mask != nullptr ? lanes_.bits(mask) : builder_.getInt32(~0U), maskTrailingOnes<std::uint32_t>(length) << lane);
+      scalar_.record(builder_.getInt32(op.tag(isBroadcast ? abi::AddressForm::Uniform : abi::AddressForm::Contiguous)), running,
+                     builder_.CreateSub(first, builder_.getInt64(isBroadcast ? 0 : lane * op.size())));
+      Value* start = scalar_.inWindow(first, op.size());
+      Value* rowMask = mask != nullptr ? row.part(mask) : nullptr;
+      if (!isBroadcast) prefetchNeighbour(request, start, length);
+      if (!isLoad) {
+        pieces.store(start, rowMask, map_to_vector(operands, [&, &row = row](Value* operand) { return row.part(operand); }));
+        continue;
+      }
+      const Values loaded = isBroadcast ? scalar_.perform(op, start, {}) : pieces.load(start, rowMask);
+      for (auto [part, value] : zip(parts, loaded)) part.push_back(isBroadcast ? builder_.CreateVectorSplat(length, value) : value);
+    }
+    return map_to_vector<4>(parts, [&](ArrayRef<Value*> part) { return concatenateVectors(builder_, part); });
+  };
+  Value* holds = builder_.CreateAnd(map_to_vector(rows, [&](RowView& row) { return row.forms(request.address).guard; }));
+  Value* isFull = lanes_.isFull(lanes_.mask());
+  const auto otherwise = [&] { return throughRuntime(request, lanes_.rebuild(request.address)); };
+  return context_.choose(builder_.CreateAnd(holds, isFull), [&] { return under(nullptr); }, [&] {
+    return isBroadcast || !canMask(op) ? otherwise() : context_.choose(holds, [&] { return under(lanes_.mask()); }, otherwise);
+  });
 }
 
 Value* VectorMemory::allValid(const Request& request, Value* addresses) {
@@ -163,6 +212,7 @@ Value* VectorMemory::allValid(const Request& request, Value* addresses) {
 ContextAccess::Values VectorMemory::atAnyAddresses(const Request& request) {
   const MemoryOp& op = request.op;
   const auto otherwise = [&] { return throughRuntime(request, lanes_.vector(request.address)); };
+  if (auto results = atRows(request)) return *results;
   if (!canInline(request)) return otherwise();
   if (!request.isGlobal()) {
     Value* addresses = lanes_.vector(request.address);
@@ -178,7 +228,7 @@ ContextAccess::Values VectorMemory::atAnyAddresses(const Request& request) {
       context_.store(NOGPU_FIELD(access.indexes), indexed->index);
       record(request, indexed->isSigned ? abi::AddressForm::SignedIndex : abi::AddressForm::UnsignedIndex,
              indexed->base, indexed->scaleLog2);
-      Value* start = builder_.CreatePtrAdd(scalar_.window(), scalar_.windowOffset(indexed->base, op.size()));
+      Value* start = scalar_.inWindow(indexed->base, op.size());
       if (indexed->isSigned) return atIndexes(request, start, indexed->index, 1U << indexed->scaleLog2);
       // The processor's indexes are signed, so count from the middle.
       constexpr std::uint64_t kMiddle = std::uint64_t{1} << 31;

@@ -14,13 +14,13 @@ struct KnownMemory {
 // Loads, stores and atomics for a group, in the cheapest form that the address's shape allows.
 class VectorMemory {
  public:
-  VectorMemory(Lanes& lanes, const LoopAnalyses& analyses, KnownMemory known, bool registeredHostMemory)
+  VectorMemory(Lanes& lanes, const LoopAnalyses& analyses, const GroupLayout& layout, KnownMemory known, bool registeredHostMemory)
       : lanes_(lanes),
         context_(lanes.context()),
         builder_(context_.builder()),
-        scalar_(context_, registeredHostMemory),
+        scalar_(context_, registeredHostMemory, layout.size),
         analyses_(analyses),
-        known_(known) {}
+        layout_(layout), known_(known) {}
 
   // Gives scalars if the result is uniform, and otherwise vectors.
   ContextAccess::Values emit(ThreadCall call);
@@ -33,6 +33,7 @@ class VectorMemory {
     llvm::Value* address;  // these two are thread IR
     llvm::SmallVector<llvm::Value*> operands;
     bool isHot;
+    bool isUsed;
     bool isGlobal() const { return op.access.space == Space::Global; }
   };
 
@@ -48,11 +49,12 @@ class VectorMemory {
   bool isProvenValid(const MemoryOp& op, llvm::Value* address) const;
   Values atOneAddress(const Request& request);
   Values atPattern(const Request& request);
+  std::optional<Values> atRows(const Request& request);
   Values atAnyAddresses(const Request& request);
   std::optional<Indexed> findIndexed(const Request& request);
   Values atIndexes(const Request& request, llvm::Value* start, llvm::Value* indexes, unsigned scale);
   Values throughRuntime(const Request& request, llvm::Value* addresses);
-  void prefetchForNextGroup(llvm::Value* start, unsigned bytes);
+  void prefetchNeighbour(const Request& request, llvm::Value* start, unsigned lanes);
   llvm::Value* allValid(const Request& request, llvm::Value* addresses);
   void record(const Request& request, abi::AddressForm form, llvm::Value* base, unsigned scaleLog2 = 0);
   bool canMask(const MemoryOp& op) const;
@@ -67,6 +69,7 @@ class VectorMemory {
   llvm::IRBuilderBase& builder_;
   ScalarMemory scalar_;
   const LoopAnalyses& analyses_;
+  const GroupLayout& layout_;
   KnownMemory known_;
   unsigned coldAccessesInlined_ = 0;
 };

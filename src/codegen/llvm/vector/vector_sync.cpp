@@ -66,6 +66,7 @@ void VectorSync::poll(ThreadCall call) {
 }
 
 void VectorSync::sleep(ThreadCall call) {
+  flow_.separateIf(builder_.getTrue());
   Value* longest = reduce(ReduceOp::UMax, lanes_.mask(), lanes_.vector(call.operand(0)));
   context_.call(NOGPU_CALL(sleep), builder_.getVoidTy(),
                 {word(call.site()), lanes_.bits(flow_.live()), longest});

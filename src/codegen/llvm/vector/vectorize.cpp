@@ -29,7 +29,7 @@ class Vectorizer {
         context_(builder_, target),
         lanes_(context_, plan, job.layout.size, job.unit),
         flow_(lanes_, plan, end),
-        memory_(lanes_, analyses, knownMemory(job), job.variant.registeredHostMemory),
+        memory_(lanes_, analyses, job.layout, knownMemory(job), job.variant.registeredHostMemory),
         sync_(lanes_, flow_) {}
 
   void run() {
@@ -158,7 +158,8 @@ Function* vectorize(Function& kernel, const VectorJob& job, KernelTraits& traits
     const LoopAnalyses analyses(kernel);
     checkForm(kernel, analyses);
     const Plan plan(kernel, analyses, job.layout.size, job.variant.seeded);
-    if (plan.needsFibers() && job.layout.size != abi::kWarpSize) return nullptr;
+    if (job.widthIsAGuess || plan.needsFibers()) traits.groupSize = correctWidth(kernel, plan, analyses, job.layout.size, job.unit);
+    if (traits.groupSize != job.layout.size) return nullptr;
     traits.runsWholeBlock = !plan.needsFibers();
     LLVMContext& context = kernel.getContext();
     result = Function::Create(FunctionType::get(kernel.getReturnType(), kernel.getArg(0)->getType(), false),
