@@ -114,6 +114,7 @@ Value* ScalarMemory::spaceStart(Space space, Value* valid) {
 }
 
 void ScalarMemory::record(Value* tag, Value* lanes, Value* base) {
+  if (getenv("NOREC")) return;
   context_.store(NOGPU_FIELD(access.tag), tag);
   if (groupSize_ > 1) context_.store(NOGPU_FIELD(access.lanes), builder_.CreateZExt(lanes, builder_.getInt32Ty()));
   context_.store(NOGPU_FIELD(access.base), builder_.CreateZExt(base, builder_.getInt64Ty()));

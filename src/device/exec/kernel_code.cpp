@@ -156,10 +156,10 @@ const Executable& KernelCode::add(const Variant& variant, codegen::KernelObject 
   Executable& executable = made.front();
   executable.variant = variant;
   executable.object = std::move(object);
-  if (executable.object.declined.empty()) {
-    executable.code.emplace(std::exchange(executable.object.elf, {}));
-  } else {
+  if (executable.object.declined.empty()) executable.code.emplace(std::exchange(executable.object.elf, {}));
+  if (variant.engine == Engine::Vector) {
     const std::scoped_lock lock(usage_->mutex);
+    usage_->lanes = executable.code ? executable.object.traits.groupSize : 0;
     usage_->declined = executable.object.declined;
   }
   executables_.splice(executables_.end(), made);
@@ -187,6 +187,7 @@ void printKernelStats() {
         engines += fmt::format("{} instructions; ", kernel->on(engine).instructions.load());
     }
     if (engines.empty()) continue;
+    if (kernel->vector.launches != 0) engines += fmt::format("width {}; ", kernel->lanes);
     log("stats: {}: {}{:.0f} ms compiling{}", kernel->name, engines, milliseconds(kernel->compileNanoseconds),
         kernel->declined.empty() ? "" : "; declined: " + kernel->declined);
   }

@@ -35,6 +35,7 @@ struct KernelUsage {
   std::atomic<std::int64_t> compileNanoseconds = 0;
   std::mutex mutex;
   std::string declined;
+  unsigned lanes = 0;  // of its latest vector code
 };
 
 class KernelCode : public std::enable_shared_from_this<KernelCode> {

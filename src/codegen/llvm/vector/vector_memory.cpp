@@ -147,11 +147,12 @@ ContextAccess::Values VectorMemory::atPattern(const Request& request) {
 // next group, or the next block, nearly always wants the bytes that follow.
 void VectorMemory::prefetchNeighbour(const Request& request, Value* start, unsigned lanes) {
   constexpr unsigned kLineBytes = 64;
+  constexpr unsigned kNeighboursAhead = 2;
   const bool isTile = layout_.block && layout_.block->count() != layout_.block->x;
   if (!request.isHot && !isTile) return;
   const unsigned bytes = request.op.size() * lanes;
-  const unsigned ahead = std::max(isTile ? request.op.size() * layout_.block->x : bytes, kLineBytes) * (std::getenv("AHEAD") ? atoi(std::getenv("AHEAD")) : 1);
-  for (unsigned offset = 0; offset < bytes && ahead; offset += kLineBytes) {
+  const unsigned ahead = std::max(isTile ? request.op.size() * layout_.block->x : bytes, kLineBytes) * kNeighboursAhead;
+  for (unsigned offset = 0; offset < bytes; offset += kLineBytes) {
     Value* line = builder_.CreateConstGEP1_32(builder_.getInt8Ty(), start, ahead + offset);
     builder_.CreateIntrinsic(Intrinsic::prefetch, line->getType(), {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
   }

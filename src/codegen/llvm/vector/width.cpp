@@ -20,7 +20,7 @@ constexpr double kLaneAccess = 1.2;
 constexpr double kScalarBarrier = 5;
 constexpr double kTripsPerLoop = 8;
 // Lanes leave a loop at different times, and a gather costs the same however few are left.
-constexpr double kDivergencePenalty = 2;
+constexpr double kDivergencePenalty = 3;
 
 bool seesItsWarp(ThreadCall call) {
   return is_contained({Op::Warp, Op::WarpRoutine, Op::ActiveMask}, call.op()) || call.isStrongLoadOrStore();
@@ -32,6 +32,15 @@ bool lanesLeaveApart(const Plan& plan, const Loop* loop) {
   return any_of(exiting, [&](const BasicBlock* block) { return plan.of(block).diverges; });
 }
 
+// Any other address that varies is likely to be contiguous in each row of the block.
+bool loadsItsIndex(Value* address, unsigned depth = 0) {
+  constexpr unsigned kDeepestSearch = 8;
+  auto* instruction = dyn_cast<Instruction>(address);
+  if (instruction == nullptr || depth == kDeepestSearch) return false;
+  if (const auto call = ThreadCall::match(address)) return call->accessesMemory();
+  return any_of(instruction->operand_values(), [&](Value* operand) { return loadsItsIndex(operand, depth + 1); });
+}
+
 bool isFasterScalar(const Plan& plan, const LoopInfo& loops, unsigned width, VectorUnit unit) {
   double scalar = 0;
   double vector = 0;
@@ -41,10 +50,10 @@ bool isFasterScalar(const Plan& plan, const LoopInfo& loops, unsigned width, Vec
     for (Instruction& instruction : *block.block) {
       const auto call = ThreadCall::match(&instruction);
       const bool accesses = call && call->accessesMemory();
-      const bool gathers = accesses && call->op() != Op::Atomic && plan.shape(call->operand(0)).isVarying;
+      const bool gathers = accesses && call->op() != Op::Atomic && plan.shape(call->operand(0)).isVarying && loadsItsIndex(call->operand(0));
       const double other = call && call->op() == Op::Barrier ? kScalarBarrier : kScalarOperation;
       scalar += trips * width * (accesses ? kLaneAccess * call->access().count : other);
-      vector += trips * waste * width * (gathers ? kLaneAccess * call->access().count : 1.0 / unit.floatLanes);
+      vector += trips * width * (gathers ? waste * kLaneAccess * call->access().count : 1.0 / unit.floatLanes);
     }
   }
   return scalar < vector;
@@ -79,7 +88,6 @@ unsigned guessWidth(Function& kernel, const Variant& variant, VectorUnit unit) {
 
 unsigned correctWidth(Function& kernel, const Plan& plan, const LoopAnalyses& analyses, unsigned width, VectorUnit unit) {
   if (plan.needsFibers() || any_of(threadCalls(kernel), seesItsWarp)) return abi::kWarpSize;
-  if (const char* forced = std::getenv("WIDTH")) return atoi(forced);
   if (isFasterScalar(plan, analyses.loops(), width, unit)) return 1;
   return width > unit.floatLanes && overflowsRegisters(plan, analyses.loops(), width, unit) ? width / 2 : width;
 }
