@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import re
 import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +13,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 CLEAN_RUNS = BUILD / "tidy-clean"
-TIDY = "clang-tidy-19"
-# This version does not walk system headers, which makes it eight times faster on a program that uses CUB.
-# It cannot read the precompiled headers of the C++ build.
-CUDA_TIDY = "clang-tidy-22"
+# Version 22 does not walk system headers, which makes it several times faster than 19.
+TIDY = "clang-tidy-22"
+CHECKS_FROM = "clang-tidy-19"
 COMPILER = "clang++-19"
+PRECOMPILED_HEADER = r" -Xclang -include(-pch)? -Xclang \S+"
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Unit:
 def cpp_units() -> dict[Path, Unit]:
     units = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
+        words = shlex.split(re.sub(PRECOMPILED_HEADER, "", entry["command"]))
         source = Path(entry["file"]).resolve()
         units[source] = Unit(source, words[1 : words.index("-o")])
     return units
@@ -63,19 +64,18 @@ def fingerprint(unit: Unit) -> str:
 
 
 @functools.cache
-def cuda_tidy() -> list[str]:
+def tidy_command() -> list[str]:
     """The newer version, held to the checks that the older one runs."""
-    listing = subprocess.check_output([TIDY, "--list-checks"], cwd=ROOT, text=True)
+    listing = subprocess.check_output([CHECKS_FROM, "--list-checks"], cwd=ROOT, text=True)
     checks = [line.strip() for line in listing.splitlines()[1:] if line]
-    return [CUDA_TIDY, f"--checks=-*,{','.join(checks)}"]
+    return [TIDY, f"--checks=-*,{','.join(checks)}"]
 
 
 def is_clean(unit: Unit) -> bool:
     record = CLEAN_RUNS / fingerprint(unit)
     if record.exists():
         return True
-    tidy = cuda_tidy() if unit.source.suffix == ".cu" else [TIDY]
-    command = [*tidy, "--quiet", str(unit.source), "--", *unit.flags]
+    command = [*tidy_command(), "--quiet", str(unit.source), "--", *unit.flags]
     result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=False)
     print(f"  {unit.source.relative_to(ROOT)}", flush=True)
     if result.returncode == 0:

@@ -91,13 +91,15 @@ class Compilation {
     if (object_.traits.unboundedStack) throw Declined("it is recursive, or its stack grows as it runs");
     inlineEverything(*entry_);
     target_.runPasses(module_, "globaldce,function(sroa,simplifycfg)");
-    GroupLayout layout = layOutGroups(variant_, width != 0 ? width : guessWidth(*entry_, variant_, target_.vectorUnit()));
+    GroupLayout layout =
+        layOutGroups(variant_, width != 0 ? width : guessWidth(*entry_, variant_, target_.vectorUnit()));
     object_.traits.groupSize = layout.size;
     prepare(layout);
     rebaseInductions(*entry_);
     target_.runPasses(module_, "function(adce,loop-simplify,lcssa)");
     finishStage("prepared");
-    entry_ = vectorize(*entry_, {layout, variant_, kernel_, target_.vectorUnit(), width == 0}, object_.traits);
+    entry_ =
+        vectorize(*entry_, {layout, variant_, kernel_, target_.vectorUnit(), width == 0}, object_.traits);
     width = object_.traits.groupSize;
     if (entry_ == nullptr) return false;
     finishStage("vectorized");

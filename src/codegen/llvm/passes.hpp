@@ -29,7 +29,9 @@ struct GroupLayout {
   bool defersCopies = false;
 
   // If a group is several whole rows of a useful length: that length. Otherwise 0.
-  unsigned wholeRowLength() const { return !withinRow && block && block->x >= 4 && size % block->x == 0 ? block->x : 0; }
+  unsigned wholeRowLength() const {
+    return !withinRow && block && block->x >= 4 && size % block->x == 0 ? block->x : 0;
+  }
   unsigned mostGroups() const {
     return divideRoundingUp(block ? block->count() : kMostThreadsPerBlock, size);
   }

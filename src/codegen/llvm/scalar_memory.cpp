@@ -95,13 +95,16 @@ Value* ScalarMemory::isValidOffset(Space space, Value* address, unsigned size) {
 
 Value* ScalarMemory::window() { return context_.constant(NOGPU_FIELD(window), builder_.getPtrTy()); }
 
-// Addresses that differ by a constant share one translation, because the guards are wider than any such distance.
+// Addresses that differ by a constant share one translation, because the guards are wider than any such
+// distance.
 Value* ScalarMemory::inWindow(Value* address, unsigned size) {
   using namespace PatternMatch;
   Value* base = nullptr;
   const APInt* distance = nullptr;
-  if (match(address, m_Add(m_Value(base), m_APInt(distance))) && distance->isSignedIntN(32) && distance->countr_zero() >= Log2_32(size)) {
-    return builder_.CreatePtrAdd(builder_.CreatePtrAdd(window(), windowOffset(base, size)), builder_.getInt(*distance));
+  if (match(address, m_Add(m_Value(base), m_APInt(distance))) && distance->isSignedIntN(32) &&
+      distance->countr_zero() >= Log2_32(size)) {
+    return builder_.CreatePtrAdd(builder_.CreatePtrAdd(window(), windowOffset(base, size)),
+                                 builder_.getInt(*distance));
   }
   return builder_.CreatePtrAdd(window(), windowOffset(address, size));
 }
@@ -114,9 +117,9 @@ Value* ScalarMemory::spaceStart(Space space, Value* valid) {
 }
 
 void ScalarMemory::record(Value* tag, Value* lanes, Value* base) {
-  if (getenv("NOREC")) return;
   context_.store(NOGPU_FIELD(access.tag), tag);
-  if (groupSize_ > 1) context_.store(NOGPU_FIELD(access.lanes), builder_.CreateZExt(lanes, builder_.getInt32Ty()));
+  if (groupSize_ > 1)
+    context_.store(NOGPU_FIELD(access.lanes), builder_.CreateZExt(lanes, builder_.getInt32Ty()));
   context_.store(NOGPU_FIELD(access.base), builder_.CreateZExt(base, builder_.getInt64Ty()));
 }
 

@@ -26,7 +26,10 @@ struct MemoryOp {
 class ScalarMemory {
  public:
   ScalarMemory(ContextAccess& context, bool registeredHostMemory, unsigned groupSize)
-      : context_(context), builder_(context.builder()), registeredHostMemory_(registeredHostMemory), groupSize_(groupSize) {}
+      : context_(context),
+        builder_(context.builder()),
+        registeredHostMemory_(registeredHostMemory),
+        groupSize_(groupSize) {}
 
   // Checks and performs `op`. `tag` and `lanes` are for the record. `operands` follow the address in the
   // call.

@@ -1,17 +1,21 @@
 #include "device/queue/transfers.hpp"
 
+#include <linux/mman.h>
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstring>
 #include <vector>
 
 #include "device/exec/launch.hpp"
+#include "device/memory/address_space.hpp"
 
 namespace nogpu::device {
 namespace {
 
 // Up to this size, handing a transfer to a worker takes longer than doing it.
 constexpr std::uint64_t kInlineBytes = 256 << 10;
-constexpr std::uint64_t kChunkBytes = 1 << 20;
+constexpr std::uint64_t kChunkBytes = kLargePageBytes;
 
 // A place within an extent.
 struct Position {
@@ -35,10 +39,23 @@ void forEachRun(Extent extent, std::uint64_t begin, std::uint64_t end, const Vis
   }
 }
 
+// Shared mappings get large pages only on request. They save most of a first write's faults, and later speed
+// up every kernel that reads them. Only a page that is about to be written whole is asked for, so memory
+// stays lazy.
+std::byte* forWriting(const PitchedBytes& to, Position position, std::uint64_t count) {
+  std::byte* place = position.in(to);
+  if (to.keepAlive && count == kLargePageBytes &&
+      reinterpret_cast<std::uintptr_t>(place) % kLargePageBytes == 0) {
+    madvise(place, 1, MADV_POPULATE_WRITE);
+    madvise(place, count, MADV_COLLAPSE);  // if it fails, small pages serve
+  }
+  return place;
+}
+
 void copyPart(const PitchedBytes& to, const PitchedBytes& from, Extent extent, std::uint64_t begin,
               std::uint64_t end) {
   forEachRun(extent, begin, end, [&](Position position, std::uint64_t count) {
-    std::memmove(position.in(to), position.in(from), count);
+    std::memmove(forWriting(to, position, count), position.in(from), count);
   });
 }
 
@@ -95,8 +112,9 @@ CommandPtr makeCopy(PitchedBytes to, PitchedBytes from, Extent extent) {
 
 CommandPtr makeFill(PitchedBytes to, std::uint32_t pattern, Extent extent) {
   return makeTransfer(extent, [to = std::move(to), pattern, extent](std::uint64_t begin, std::uint64_t end) {
-    forEachRun(extent, begin, end,
-               [&](Position position, std::uint64_t count) { fillRun(position.in(to), pattern, count); });
+    forEachRun(extent, begin, end, [&](Position position, std::uint64_t count) {
+      fillRun(forWriting(to, position, count), pattern, count);
+    });
   });
 }
 

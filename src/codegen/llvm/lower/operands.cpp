@@ -90,7 +90,10 @@ Val Emitter::stackPointer() {
 void Emitter::setStackPointer(Val address) { store(cell(kStackPointerCell, builder_.getInt32Ty()), address); }
 
 Val Emitter::readRegister(const Operand& operand) {
-  const Val value = load(registerCell(operand.index, operand.declared));
+  const auto constant = plan_.constantRegisters.find(operand.index);
+  const Val value = constant != plan_.constantRegisters.end()
+                        ? integer(32, constant->second)
+                        : load(registerCell(operand.index, operand.declared));
   if (operand.value != 0) return value.bits() + operand.value;
   return operand.negated ? ~value : value;
 }

@@ -52,12 +52,14 @@ void planRegisters(const ptx::Function& function, const ptx::KernelInfo& kernel,
         plan.floatRegisters[target.index] = target.type;
     });
   }
-  if (!function.isKernel) return;
   for (const Instruction& instruction : function.body) {
     if (instruction.spelling->opcode != "mov") continue;
     const Operand& target = instruction.operands[0];
     const Operand& source = instruction.operands[1];
     if (!target.is(Kind::Register) || writes[target.index] != 1) continue;
+    if (source.is(Kind::Integer) && !instruction.guard && bitsOf(target.declared) == 32)
+      plan.constantRegisters[target.index] = source.value;
+    if (!function.isKernel) continue;
     if (source.is(Kind::FrameVariable) && source.index < kernel.parameters.size()) {
       plan.parameterAddresses[target.index] = kernel.parameters[source.index].offset + source.value;
     } else if (source.is(Kind::Register) && plan.parameterAddresses.contains(source.index)) {

@@ -24,6 +24,7 @@ struct FunctionPlan {
   std::unordered_map<std::uint32_t, ptx::Type> floatRegisters;
   // Registers that only instructions with .sat and a .f32 result write.
   std::unordered_set<std::uint32_t> saturatedRegisters;
+  std::unordered_map<std::uint32_t, std::uint64_t> constantRegisters;  // their one write is of this constant
   // Registers that only ever hold one offset in the kernel's parameters.
   std::unordered_map<std::uint32_t, std::uint64_t> parameterAddresses;
 };

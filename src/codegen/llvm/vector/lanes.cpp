@@ -53,12 +53,17 @@ SmallVector<Value*> Lanes::vectors(ArrayRef<Value*> values) {
 
 Value* Lanes::rebuild(Value* value, unsigned depth) {
   auto* instruction = dyn_cast<Instruction>(value);
-  const bool isCheap = instruction != nullptr && isa<BinaryOperator, CastInst, SelectInst, MinMaxIntrinsic>(instruction) && !instruction->isIntDivRem();
-  if (shape(value).isCertain() || !mayBeGuarded(value->getType()) || depth == kDeepestRebuild || !(isCheap || (shape(value).isGuarded && !isa<PHINode>(value)))) return vector(value);
+  const bool isCheap = instruction != nullptr &&
+                       isa<BinaryOperator, CastInst, SelectInst, MinMaxIntrinsic>(instruction) &&
+                       !instruction->isIntDivRem();
+  if (shape(value).isCertain() || !mayBeGuarded(value->getType()) || depth == kDeepestRebuild ||
+      !(isCheap || (shape(value).isGuarded && !isa<PHINode>(value))))
+    return vector(value);
   return applyToVectors(*instruction, [&](Value* operand) { return rebuild(operand, depth + 1); });
 }
 
-Lanes::Forms emitForFirstLane(IRBuilderBase& builder, Instruction& instruction, ShapeOf shapeOf, function_ref<Lanes::Forms(Value*)> formsOf) {
+Lanes::Forms emitForFirstLane(IRBuilderBase& builder, Instruction& instruction, ShapeOf shapeOf,
+                              function_ref<Lanes::Forms(Value*)> formsOf) {
   const Shape known = shapeOf(&instruction);
   Instruction* copy = instruction.clone();
   copy->dropPoisonGeneratingAnnotations();
@@ -69,9 +74,11 @@ Lanes::Forms emitForFirstLane(IRBuilderBase& builder, Instruction& instruction, 
     operand.set(forms.first);
   }
   Lanes::Forms forms{builder.Insert(copy)};
-  if (known.condition != Shape::Condition::None) guards.push_back(emitCondition(builder, instruction, shapeOf, to_vector(copy->operand_values())));
+  if (known.condition != Shape::Condition::None)
+    guards.push_back(emitCondition(builder, instruction, shapeOf, to_vector(copy->operand_values())));
   forms.guard = guards.empty() ? builder.getTrue() : builder.CreateAnd(guards);
-  if (instruction.getType()->isIntegerTy() && known.first.isConstant()) forms.first = builder.getInt(known.first.getConstant());
+  if (instruction.getType()->isIntegerTy() && known.first.isConstant())
+    forms.first = builder.getInt(known.first.getConstant());
   return forms;
 }
 
@@ -79,9 +86,12 @@ void Lanes::widenInstruction(Instruction& instruction) {
   const Shape known = shape(&instruction);
   Forms forms;
   if (known.isPattern()) {
-    forms = emitForFirstLane(builder_, instruction, [&](Value* value) { return shape(value); }, [&](Value* operand) { return Forms{first(operand), guard(operand)}; });
+    forms = emitForFirstLane(
+        builder_, instruction, [&](Value* value) { return shape(value); },
+        [&](Value* operand) { return Forms{first(operand), guard(operand)}; });
   }
-  if (!known.isCertain()) forms.vector = applyToVectors(instruction, [&](Value* operand) { return vector(operand); });
+  if (!known.isCertain())
+    forms.vector = applyToVectors(instruction, [&](Value* operand) { return vector(operand); });
   define(&instruction, forms);
 }
 
@@ -190,7 +200,9 @@ Value* Lanes::lastLane(Value* bits) {
 }
 
 ContextAccess::Values Lanes::forEachLane(ArrayRef<Value*> operands, LaneBody body, Which which) {
-  const auto buffer = [&](unsigned index) { return context_.scratch(kFirstLoopScratch + index, width_ * sizeof(std::uint64_t)); };
+  const auto buffer = [&](unsigned index) {
+    return context_.scratch(kFirstLoopScratch + index, width_ * sizeof(std::uint64_t));
+  };
   const Align alignment(sizeof(std::uint64_t));
   for (const auto& [i, operand] : enumerate(operands)) {
     if (getSplatValue(operand) == nullptr) builder_.CreateAlignedStore(operand, buffer(i), alignment);
@@ -201,10 +213,12 @@ ContextAccess::Values Lanes::forEachLane(ArrayRef<Value*> operands, LaneBody bod
     for (const auto& [i, operand] : enumerate(operands)) {
       Type* type = operand->getType()->getScalarType();
       Value* common = getSplatValue(operand);
-      own.push_back(common != nullptr ? common : builder_.CreateLoad(type, builder_.CreateGEP(type, buffer(i), lane)));
+      own.push_back(common != nullptr ? common
+                                      : builder_.CreateLoad(type, builder_.CreateGEP(type, buffer(i), lane)));
     }
     results = body(lane, own);
-    for (const auto& [i, result] : enumerate(results)) builder_.CreateStore(result, builder_.CreateGEP(result->getType(), buffer(operands.size() + i), lane));
+    for (const auto& [i, result] : enumerate(results))
+      builder_.CreateStore(result, builder_.CreateGEP(result->getType(), buffer(operands.size() + i), lane));
   };
 
   Value* start = which == Which::All ? builder_.getInt32(0) : bits(mask_);
@@ -217,7 +231,8 @@ ContextAccess::Values Lanes::forEachLane(ArrayRef<Value*> operands, LaneBody bod
   Value* next = nullptr;
   if (which == Which::All) {
     const unsigned step = std::min(width_, kLanesPerTrip);
-    for (unsigned i = 0; i < step; ++i) visit(builder_.CreateNUWAdd(builder_.CreateZExt(state, builder_.getInt64Ty()), builder_.getInt64(i)));
+    for (unsigned i = 0; i < step; ++i)
+      visit(builder_.CreateNUWAdd(builder_.CreateZExt(state, builder_.getInt64Ty()), builder_.getInt64(i)));
     next = builder_.CreateAdd(state, builder_.getInt32(step));
   } else {
     visit(firstLane(state));
@@ -225,9 +240,11 @@ ContextAccess::Values Lanes::forEachLane(ArrayRef<Value*> operands, LaneBody bod
   }
   state->addIncoming(start, before);
   state->addIncoming(next, builder_.GetInsertBlock());
-  builder_.CreateCondBr(builder_.CreateICmpEQ(next, builder_.getInt32(which == Which::All ? width_ : 0)), rest, loop);
+  builder_.CreateCondBr(builder_.CreateICmpEQ(next, builder_.getInt32(which == Which::All ? width_ : 0)),
+                        rest, loop);
   builder_.SetInsertPoint(rest, rest->begin());
-  for (auto [i, result] : enumerate(results)) result = builder_.CreateAlignedLoad(widen(result->getType()), buffer(operands.size() + i), alignment);
+  for (auto [i, result] : enumerate(results))
+    result = builder_.CreateAlignedLoad(widen(result->getType()), buffer(operands.size() + i), alignment);
   return results;
 }
 

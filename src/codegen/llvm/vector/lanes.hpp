@@ -62,7 +62,8 @@ class Lanes {
       llvm::function_ref<ContextAccess::Values(llvm::Value* lane, llvm::ArrayRef<llvm::Value*> operands)>;
   // A loop over the running lanes. `body` gets a lane's element of each vector, and its results become
   // vectors.
-  ContextAccess::Values forEachLane(llvm::ArrayRef<llvm::Value*> operands, LaneBody body, Which which = Which::Running);
+  ContextAccess::Values forEachLane(llvm::ArrayRef<llvm::Value*> operands, LaneBody body,
+                                    Which which = Which::Running);
 
  private:
   llvm::Value* applyToVectors(llvm::Instruction& instruction,
@@ -79,6 +80,7 @@ class Lanes {
 };
 
 // Runs an instruction whose result is a pattern, and gives its `first` and `guard`.
-Lanes::Forms emitForFirstLane(llvm::IRBuilderBase& builder, llvm::Instruction& instruction, ShapeOf shapeOf, llvm::function_ref<Lanes::Forms(llvm::Value*)> formsOf);
+Lanes::Forms emitForFirstLane(llvm::IRBuilderBase& builder, llvm::Instruction& instruction, ShapeOf shapeOf,
+                              llvm::function_ref<Lanes::Forms(llvm::Value*)> formsOf);
 
 }  // namespace nogpu::codegen

@@ -19,9 +19,11 @@ Shape RowView::shape(Value* value, unsigned depth) {
     const std::int64_t start = result.offsets[firstLane_];
     const KnownBits distance = KnownBits::makeConstant(APInt(result.first.getBitWidth(), start, true));
     result.first = KnownBits::computeForAddSub(true, false, false, result.first, distance);
-    result.offsets = map_to_vector<0>(ArrayRef(result.offsets).slice(firstLane_, length_), [&](std::int64_t offset) { return offset - start; });
+    result.offsets = map_to_vector<0>(ArrayRef(result.offsets).slice(firstLane_, length_),
+                                      [&](std::int64_t offset) { return offset - start; });
     if (all_equal(result.offsets)) result.offsets.clear();
-  } else if (result.isVarying && depth < kDeepestSearch && !isa<PHINode>(value) && !ThreadCall::match(value) && !instruction->isIntDivRem()) {
+  } else if (result.isVarying && depth < kDeepestSearch && !isa<PHINode>(value) &&
+             !ThreadCall::match(value) && !instruction->isIntDivRem()) {
     // Not a division: the whole row may be switched off.
     result = deriveShape(*instruction, length_, [&](Value* operand) { return shape(operand, depth + 1); });
   }
@@ -35,9 +37,13 @@ Lanes::Forms RowView::forms(Value* value) {
   if (whole.isPattern()) {
     const std::int64_t start = whole.offset(firstLane_);
     Value* first = lanes_.first(value);
-    return forms_[value] = {start == 0 ? first : builder.CreateAdd(first, ConstantInt::getSigned(first->getType(), start)), lanes_.guard(value)};
+    return forms_[value] = {
+               start == 0 ? first : builder.CreateAdd(first, ConstantInt::getSigned(first->getType(), start)),
+               lanes_.guard(value)};
   }
-  const Lanes::Forms result = emitForFirstLane(builder, *cast<Instruction>(value), [&](Value* any) { return shape(any); }, [&](Value* operand) { return forms(operand); });
+  const Lanes::Forms result = emitForFirstLane(
+      builder, *cast<Instruction>(value), [&](Value* any) { return shape(any); },
+      [&](Value* operand) { return forms(operand); });
   return forms_[value] = result;
 }
 

@@ -16,14 +16,18 @@ ContextAccess::Values VectorMemory::laneByLane(const Request& request) {
     op.cannotFault = true;
   }
   const auto forLane = [&](Value* lane, ArrayRef<Value*> own) {
-    Values results = scalar_.access(op, builder_.getInt32(op.tag(abi::AddressForm::Uniform)),
-                          builder_.CreateShl(builder_.getInt32(1), builder_.CreateTrunc(lane, builder_.getInt32Ty())), own.front(), own.drop_front());
+    Values results = scalar_.access(
+        op, builder_.getInt32(op.tag(abi::AddressForm::Uniform)),
+        builder_.CreateShl(builder_.getInt32(1), builder_.CreateTrunc(lane, builder_.getInt32Ty())),
+        own.front(), own.drop_front());
     return request.isUsed ? results : Values{};
   };
   const auto inLoop = [&] { return lanes_.forEachLane(operands, forLane); };
   if (request.isGlobal() || !request.isHot) return inLoop();
   // An atomic on the block's own memory is so cheap that finding the next lane would cost as much.
-  return context_.choose(lanes_.isFull(lanes_.mask()), [&] { return lanes_.forEachLane(operands, forLane, Lanes::Which::All); }, inLoop);
+  return context_.choose(
+      lanes_.isFull(lanes_.mask()), [&] { return lanes_.forEachLane(operands, forLane, Lanes::Which::All); },
+      inLoop);
 }
 
 // The lanes take their turns in a register, and memory gets one atomic for them all.

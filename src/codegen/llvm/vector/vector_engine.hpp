@@ -21,7 +21,8 @@ class Plan;
 
 GroupLayout layOutGroups(const Variant& variant, unsigned width);
 unsigned guessWidth(llvm::Function& kernel, const Variant& variant, VectorUnit unit);
-unsigned correctWidth(llvm::Function& kernel, const Plan& plan, const LoopAnalyses& analyses, unsigned width, VectorUnit unit);
+unsigned correctWidth(llvm::Function& kernel, const Plan& plan, const LoopAnalyses& analyses, unsigned width,
+                      VectorUnit unit);
 
 // Turns each counter that starts at a lane's own value into that value plus a counter that starts at zero.
 // The lanes then share the new counter, and their addresses keep the shape that they had before the loop.
@@ -35,7 +36,8 @@ struct VectorJob {
   bool widthIsAGuess;
 };
 
-// Replaces the kernel with one that runs a group. Null if the work must start again, with traits.groupSize lanes.
+// Replaces the kernel with one that runs a group. Null if the work must start again, with traits.groupSize
+// lanes.
 llvm::Function* vectorize(llvm::Function& kernel, const VectorJob& job, KernelTraits& traits);
 
 // Makes a vectorised kernel run all of its block's groups, each as far as its next barrier. Needs LCSSA form.

@@ -24,7 +24,8 @@ constexpr unsigned kMostColdAccessesInlined = 8;
 
 ContextAccess::Values VectorMemory::emit(ThreadCall call) {
   Request request{MemoryOp(call), call.operand(0), call.operandsFrom(1),
-                  analyses_.loops().getLoopDepth(call.instruction()->getParent()) > 0, !call.instruction()->use_empty()};
+                  analyses_.loops().getLoopDepth(call.instruction()->getParent()) > 0,
+                  !call.instruction()->use_empty()};
   MemoryOp& op = request.op;
   op.cannotFault = isProvenValid(op, request.address);
   const Shape shape = lanes_.shape(request.address);
@@ -143,18 +144,20 @@ ContextAccess::Values VectorMemory::atPattern(const Request& request) {
   return context_.choose(holds, usually, otherwise);
 }
 
-// In a loop, or in the rows of a tile, successive accesses are too far apart for the processor to foresee. But the
-// next group, or the next block, nearly always wants the bytes that follow.
+// In a loop, or in the rows of a tile, successive accesses are too far apart for the processor to foresee.
+// But the next group, or the next block, nearly always wants the bytes that follow.
 void VectorMemory::prefetchNeighbour(const Request& request, Value* start, unsigned lanes) {
   constexpr unsigned kLineBytes = 64;
   constexpr unsigned kNeighboursAhead = 2;
   const bool isTile = layout_.block && layout_.block->count() != layout_.block->x;
   if (!request.isHot && !isTile) return;
   const unsigned bytes = request.op.size() * lanes;
-  const unsigned ahead = std::max(isTile ? request.op.size() * layout_.block->x : bytes, kLineBytes) * kNeighboursAhead;
+  const unsigned ahead =
+      std::max(isTile ? request.op.size() * layout_.block->x : bytes, kLineBytes) * kNeighboursAhead;
   for (unsigned offset = 0; offset < bytes; offset += kLineBytes) {
     Value* line = builder_.CreateConstGEP1_32(builder_.getInt8Ty(), start, ahead + offset);
-    builder_.CreateIntrinsic(Intrinsic::prefetch, line->getType(), {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
+    builder_.CreateIntrinsic(Intrinsic::prefetch, line->getType(),
+                             {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
   }
 }
 
@@ -180,27 +183,36 @@ std::optional<ContextAccess::Values> VectorMemory::atRows(const Request& request
     for (auto [index, row] : enumerate(rows)) {
       Value* first = row.forms(request.address).first;
       const unsigned lane = index * length;
-      Value* running = builder_.CreateAnd(mask != nullptr ? lanes_.bits(mask) : builder_.getInt32(~0U), maskTrailingOnes<std::uint32_t>(length) << lane);
-      scalar_.record(builder_.getInt32(op.tag(isBroadcast ? abi::AddressForm::Uniform : abi::AddressForm::Contiguous)), running,
-                     builder_.CreateSub(first, builder_.getInt64(isBroadcast ? 0 : lane * op.size())));
+      Value* running = builder_.CreateAnd(mask != nullptr ? lanes_.bits(mask) : builder_.getInt32(~0U),
+                                          maskTrailingOnes<std::uint32_t>(length) << lane);
+      scalar_.record(
+          builder_.getInt32(op.tag(isBroadcast ? abi::AddressForm::Uniform : abi::AddressForm::Contiguous)),
+          running, builder_.CreateSub(first, builder_.getInt64(isBroadcast ? 0 : lane * op.size())));
       Value* start = scalar_.inWindow(first, op.size());
       Value* rowMask = mask != nullptr ? row.part(mask) : nullptr;
       if (!isBroadcast) prefetchNeighbour(request, start, length);
       if (!isLoad) {
-        pieces.store(start, rowMask, map_to_vector(operands, [&, &row = row](Value* operand) { return row.part(operand); }));
+        pieces.store(start, rowMask,
+                     map_to_vector(operands, [&, &row = row](Value* operand) { return row.part(operand); }));
         continue;
       }
       const Values loaded = isBroadcast ? scalar_.perform(op, start, {}) : pieces.load(start, rowMask);
-      for (auto [part, value] : zip(parts, loaded)) part.push_back(isBroadcast ? builder_.CreateVectorSplat(length, value) : value);
+      for (auto [part, value] : zip(parts, loaded))
+        part.push_back(isBroadcast ? builder_.CreateVectorSplat(length, value) : value);
     }
     return map_to_vector<4>(parts, [&](ArrayRef<Value*> part) { return concatenateVectors(builder_, part); });
   };
-  Value* holds = builder_.CreateAnd(map_to_vector(rows, [&](RowView& row) { return row.forms(request.address).guard; }));
+  Value* holds =
+      builder_.CreateAnd(map_to_vector(rows, [&](RowView& row) { return row.forms(request.address).guard; }));
   Value* isFull = lanes_.isFull(lanes_.mask());
   const auto otherwise = [&] { return throughRuntime(request, lanes_.rebuild(request.address)); };
-  return context_.choose(builder_.CreateAnd(holds, isFull), [&] { return under(nullptr); }, [&] {
-    return isBroadcast || !canMask(op) ? otherwise() : context_.choose(holds, [&] { return under(lanes_.mask()); }, otherwise);
-  });
+  return context_.choose(
+      builder_.CreateAnd(holds, isFull), [&] { return under(nullptr); },
+      [&] {
+        return isBroadcast || !canMask(op)
+                   ? otherwise()
+                   : context_.choose(holds, [&] { return under(lanes_.mask()); }, otherwise);
+      });
 }
 
 Value* VectorMemory::allValid(const Request& request, Value* addresses) {

@@ -14,13 +14,15 @@ struct KnownMemory {
 // Loads, stores and atomics for a group, in the cheapest form that the address's shape allows.
 class VectorMemory {
  public:
-  VectorMemory(Lanes& lanes, const LoopAnalyses& analyses, const GroupLayout& layout, KnownMemory known, bool registeredHostMemory)
+  VectorMemory(Lanes& lanes, const LoopAnalyses& analyses, const GroupLayout& layout, KnownMemory known,
+               bool registeredHostMemory)
       : lanes_(lanes),
         context_(lanes.context()),
         builder_(context_.builder()),
         scalar_(context_, registeredHostMemory, layout.size),
         analyses_(analyses),
-        layout_(layout), known_(known) {}
+        layout_(layout),
+        known_(known) {}
 
   // Gives scalars if the result is uniform, and otherwise vectors.
   ContextAccess::Values emit(ThreadCall call);

@@ -158,7 +158,8 @@ Function* vectorize(Function& kernel, const VectorJob& job, KernelTraits& traits
     const LoopAnalyses analyses(kernel);
     checkForm(kernel, analyses);
     const Plan plan(kernel, analyses, job.layout.size, job.variant.seeded);
-    if (job.widthIsAGuess || plan.needsFibers()) traits.groupSize = correctWidth(kernel, plan, analyses, job.layout.size, job.unit);
+    if (job.widthIsAGuess || plan.needsFibers())
+      traits.groupSize = correctWidth(kernel, plan, analyses, job.layout.size, job.unit);
     if (traits.groupSize != job.layout.size) return nullptr;
     traits.runsWholeBlock = !plan.needsFibers();
     LLVMContext& context = kernel.getContext();

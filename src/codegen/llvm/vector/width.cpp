@@ -1,4 +1,5 @@
-// How many lanes a kernel's groups have. The first guess comes from the launch, and the kernel's plan corrects it.
+// How many lanes a kernel's groups have. The first guess comes from the launch, and the kernel's plan
+// corrects it.
 
 #include <llvm/Analysis/LoopInfo.h>
 
@@ -38,7 +39,8 @@ bool loadsItsIndex(Value* address, unsigned depth = 0) {
   auto* instruction = dyn_cast<Instruction>(address);
   if (instruction == nullptr || depth == kDeepestSearch) return false;
   if (const auto call = ThreadCall::match(address)) return call->accessesMemory();
-  return any_of(instruction->operand_values(), [&](Value* operand) { return loadsItsIndex(operand, depth + 1); });
+  return any_of(instruction->operand_values(),
+                [&](Value* operand) { return loadsItsIndex(operand, depth + 1); });
 }
 
 bool isFasterScalar(const Plan& plan, const LoopInfo& loops, unsigned width, VectorUnit unit) {
@@ -50,10 +52,12 @@ bool isFasterScalar(const Plan& plan, const LoopInfo& loops, unsigned width, Vec
     for (Instruction& instruction : *block.block) {
       const auto call = ThreadCall::match(&instruction);
       const bool accesses = call && call->accessesMemory();
-      const bool gathers = accesses && call->op() != Op::Atomic && plan.shape(call->operand(0)).isVarying && loadsItsIndex(call->operand(0));
+      const bool gathers = accesses && call->op() != Op::Atomic && plan.shape(call->operand(0)).isVarying &&
+                           loadsItsIndex(call->operand(0));
       const double other = call && call->op() == Op::Barrier ? kScalarBarrier : kScalarOperation;
       scalar += trips * width * (accesses ? kLaneAccess * call->access().count : other);
-      vector += trips * width * (gathers ? waste * kLaneAccess * call->access().count : 1.0 / unit.floatLanes);
+      vector +=
+          trips * width * (gathers ? waste * kLaneAccess * call->access().count : 1.0 / unit.floatLanes);
     }
   }
   return scalar < vector;
@@ -62,7 +66,8 @@ bool isFasterScalar(const Plan& plan, const LoopInfo& loops, unsigned width, Vec
 // Whether the values that some loop carries would leave no registers to work in.
 bool overflowsRegisters(const Plan& plan, const LoopInfo& loops, unsigned width, VectorUnit unit) {
   return any_of(loops.getLoopsInPreorder(), [&](const Loop* loop) {
-    const auto carried = count_if(loop->getHeader()->phis(), [&](PHINode& phi) { return plan.shape(&phi).isVarying; });
+    const auto carried =
+        count_if(loop->getHeader()->phis(), [&](PHINode& phi) { return plan.shape(&phi).isVarying; });
     return carried * width / unit.floatLanes > unit.registers * 3 / 4;
   });
 }
@@ -71,12 +76,14 @@ bool overflowsRegisters(const Plan& plan, const LoopInfo& loops, unsigned width,
 
 GroupLayout layOutGroups(const Variant& variant, unsigned width) {
   const auto& block = variant.block;
-  return {width, block, block ? block->count() == block->x || block->x % width == 0 : variant.wholeRows || width == 1};
+  return {width, block,
+          block ? block->count() == block->x || block->x % width == 0 : variant.wholeRows || width == 1};
 }
 
 unsigned guessWidth(Function& kernel, const Variant& variant, VectorUnit unit) {
   if (any_of(threadCalls(kernel), seesItsWarp)) return abi::kWarpSize;
-  // Two vectors hide each other's latency, but a group that cuts rows unevenly loses its contiguous addresses.
+  // Two vectors hide each other's latency, but a group that cuts rows unevenly loses its contiguous
+  // addresses.
   const unsigned preferred = std::min(abi::kWarpSize, 2 * unit.floatLanes);
   for (unsigned width = preferred; width >= kFewestLanes; width /= 2) {
     const GroupLayout layout = layOutGroups(variant, width);
@@ -86,10 +93,12 @@ unsigned guessWidth(Function& kernel, const Variant& variant, VectorUnit unit) {
   return preferred;
 }
 
-unsigned correctWidth(Function& kernel, const Plan& plan, const LoopAnalyses& analyses, unsigned width, VectorUnit unit) {
+unsigned correctWidth(Function& kernel, const Plan& plan, const LoopAnalyses& analyses, unsigned width,
+                      VectorUnit unit) {
   if (plan.needsFibers() || any_of(threadCalls(kernel), seesItsWarp)) return abi::kWarpSize;
   if (isFasterScalar(plan, analyses.loops(), width, unit)) return 1;
-  return width > unit.floatLanes && overflowsRegisters(plan, analyses.loops(), width, unit) ? width / 2 : width;
+  return width > unit.floatLanes && overflowsRegisters(plan, analyses.loops(), width, unit) ? width / 2
+                                                                                            : width;
 }
 
 }  // namespace nogpu::codegen
