@@ -289,9 +289,10 @@ TEST_CASE(everyHalfNarrowsAsOnTheHost) {
 #define MATHS_FUNCTIONS(X)                                                                             \
   X(sin, 2, 2)                                                                                         \
   X(cos, 2, 2)                                                                                         \
-  X(tan, 4, 2) X(exp, 2, 1) X(exp2, 2, 1) X(expm1, 1, 1) X(log, 1, 1) X(log2, 1, 1) X(log1p, 1, 1)     \
-      X(sqrt, 0, 0) X(cbrt, 1, 1) X(atan, 2, 2) X(asin, 2, 2) X(sinh, 3, 2) X(tanh, 2, 1) X(erf, 2, 2) \
-          X(erfc, 4, 5) X(tgamma, 5, 10) X(round, 0, 0) X(rint, 0, 0)
+  X(tan, 4, 2)                                                                                         \
+  X(exp, 2, 1) X(exp2, 2, 1) X(expm1, 1, 1) X(log, 1, 1) X(log2, 1, 1) X(log1p, 1, 1) X(sqrt, 0, 0)    \
+      X(cbrt, 1, 1) X(atan, 2, 2) X(asin, 2, 2) X(sinh, 3, 2) X(tanh, 2, 1) X(erf, 2, 2) X(erfc, 4, 5) \
+          X(tgamma, 5, 10) X(round, 0, 0) X(rint, 0, 0)
 
 template <typename T>
 __global__ void evaluate(const T* inputs, T* results) {

@@ -63,10 +63,10 @@ using Avx512 = Baseline<Routine>;
 #endif
 
 // In the order of abi::WarpRoutine.
-template <template <Body> typename Level>
+template <template <Body> typename Level, unsigned RowTiles>
 constexpr auto kBodies = std::to_array<Body>({
-    Level<multiplyInWarp>::run,
-    Level<multiplyInGroup>::run,
+    Level<multiplyInWarp<RowTiles>>::run,
+    Level<multiplyInGroup<RowTiles>>::run,
     Baseline<multiplyInQuadPairs>::run,
     Level<transferFragment<Direction::Load>>::run,
     Level<transferFragment<Direction::Store>>::run,
@@ -74,7 +74,7 @@ constexpr auto kBodies = std::to_array<Body>({
     Level<storeRows>::run,
     Level<transposeInPlace>::run,
 });
-constexpr std::array kLevels{kBodies<Baseline>, kBodies<Avx2>, kBodies<Avx512>};
+constexpr std::array kLevels{kBodies<Baseline, 1>, kBodies<Avx2, 1>, kBodies<Avx512, 2>};
 
 }  // namespace
 

@@ -170,9 +170,9 @@ TEST(Arithmetic, DirectedFmaOfASaturatedValue) {
                               {0x3F800000, 0xC0800000},
                               {0x437C0000, 0x3DCCCCCD}}) {
       const std::string body = fmt::format(
-          "mad.wide.u32 in, tid, {}, in; mad.wide.u32 out, tid, 8, out; ld.global.f32 r2, [in]; "
+          "mad.wide.u32 in, tid, {0}, in; mad.wide.u32 out, tid, 8, out; ld.global.f32 r2, [in]; "
           "cvt.sat.f32.f32 r3, r2;"
-          "{} r4, r3, 0f{:08X}, 0f{:08X}; st.global.f32 [out], r4;",
+          "mov.f32 r5, 0f{2:08X}; {1} r4, r3, r5, 0f{3:08X}; st.global.f32 [out], r4;",
           sizeof(Sources), fma.text, b, c);
       LoadedModule(kernelText({95, {75}}, body))
           .run(inputs.size() / kBlockSize, kBlockSize, {in.address(), out.address()});

@@ -92,7 +92,7 @@ void Emitter::setStackPointer(Val address) { store(cell(kStackPointerCell, build
 Val Emitter::readRegister(const Operand& operand) {
   const auto constant = plan_.constantRegisters.find(operand.index);
   const Val value = constant != plan_.constantRegisters.end()
-                        ? integer(32, constant->second)
+                        ? integer(bitsOf(operand.declared), constant->second)
                         : load(registerCell(operand.index, operand.declared));
   if (operand.value != 0) return value.bits() + operand.value;
   return operand.negated ? ~value : value;

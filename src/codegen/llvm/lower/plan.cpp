@@ -31,9 +31,14 @@ void forEachRegister(const Operand& operand, const Visit& visit) {
   for (const Operand& element : operand.elements) forEachRegister(element, visit);
 }
 
-bool writesFirstOperand(const Instruction& instruction) {
+template <typename Visit>
+void forEachTarget(const Instruction& instruction, const Visit& visit) {
   const auto& rules = instruction.spelling->operands;
-  return !instruction.operands.empty() && (rules.empty() || rules[0].written);
+  for (std::size_t index = 0; index < instruction.operands.size(); ++index) {
+    // A call has no rules, and its results come first.
+    if (rules.empty() ? index == 0 : rules[index].written)
+      forEachRegister(instruction.operands[index], visit);
+  }
 }
 
 void planRegisters(const ptx::Function& function, const ptx::KernelInfo& kernel, FunctionPlan& plan) {
@@ -42,8 +47,7 @@ void planRegisters(const ptx::Function& function, const ptx::KernelInfo& kernel,
     if (formal.is(Kind::Register)) ++writes[formal.index];
   }
   for (const Instruction& instruction : function.body) {
-    if (!writesFirstOperand(instruction)) continue;
-    forEachRegister(instruction.operands[0], [&](const Operand& target) {
+    forEachTarget(instruction, [&](const Operand& target) {
       const bool saturates = target.type == ptx::Type::F32 && instruction.spelling->has("sat");
       if (++writes[target.index] == 1 && saturates) plan.saturatedRegisters.insert(target.index);
       if (!saturates) plan.saturatedRegisters.erase(target.index);
@@ -53,12 +57,11 @@ void planRegisters(const ptx::Function& function, const ptx::KernelInfo& kernel,
     });
   }
   for (const Instruction& instruction : function.body) {
-    if (instruction.spelling->opcode != "mov") continue;
+    if (instruction.spelling->opcode != "mov" || instruction.guard) continue;
     const Operand& target = instruction.operands[0];
     const Operand& source = instruction.operands[1];
     if (!target.is(Kind::Register) || writes[target.index] != 1) continue;
-    if (source.is(Kind::Integer) && !instruction.guard && bitsOf(target.declared) == 32)
-      plan.constantRegisters[target.index] = source.value;
+    if (source.is(Kind::Integer)) plan.constantRegisters[target.index] = source.value;
     if (!function.isKernel) continue;
     if (source.is(Kind::FrameVariable) && source.index < kernel.parameters.size()) {
       plan.parameterAddresses[target.index] = kernel.parameters[source.index].offset + source.value;

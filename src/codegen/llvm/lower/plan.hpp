@@ -22,9 +22,10 @@ struct FunctionPlan {
   bool allocatesStack = false;
   // Registers that some instruction writes as a float or double. Keeping them so saves casts around loops.
   std::unordered_map<std::uint32_t, ptx::Type> floatRegisters;
+  // Registers that are only ever given one constant. Compilers pass many literal operands this way.
+  std::unordered_map<std::uint32_t, std::uint64_t> constantRegisters;
   // Registers that only instructions with .sat and a .f32 result write.
   std::unordered_set<std::uint32_t> saturatedRegisters;
-  std::unordered_map<std::uint32_t, std::uint64_t> constantRegisters;  // their one write is of this constant
   // Registers that only ever hold one offset in the kernel's parameters.
   std::unordered_map<std::uint32_t, std::uint64_t> parameterAddresses;
 };

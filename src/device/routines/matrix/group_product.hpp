@@ -24,11 +24,14 @@ class SharedMatrix {
     for (unsigned line = firstLineTile; line < firstLineTile + lineTiles; ++line) {
       for (unsigned part = 0; part < depth; ++part) {
         const std::uint32_t corner = cornerOf(line, part);
+        const unsigned pitch = kRowBytes << widthLog2_;
+        // Swizzling keeps a row within its 128 bytes, and shared memory ends at a multiple of that.
+        const std::byte* shared =
+            memory.reach(abi::Space::Shared, Direction::Load, {corner, pitch, 8, kRowBytes, kRowBytes}) -
+            corner;
         Words tile;
-        moveRows<Direction::Load, 8>(tile, [&](unsigned row, unsigned bytes) {
-          const std::uint32_t address = swizzled(corner + (row * kRowBytes << widthLog2_));
-          return memory.reach(abi::Space::Shared, Direction::Load, address, bytes, bytes);
-        });
+        moveRows<Direction::Load, 8>(tile,
+                                     [&](unsigned row) { return shared + swizzled(corner + (row * pitch)); });
         *words++ = transposed_ ? transposeHalves(tile) : tile;
       }
     }
@@ -60,7 +63,8 @@ class SharedMatrix {
   bool transposed_;
 };
 
-inline void multiplyInGroup(std::uint32_t detail, Words* words, WarpMemory memory, Scratch& scratch) {
+template <unsigned RowTiles>
+void multiplyInGroup(std::uint32_t detail, Words* words, WarpMemory memory, Scratch& scratch) {
   const auto product = bitsAs<abi::Product>(detail);
   const Words* a = words + sumWords(product);
   const Words* descriptor = a + (product.aInShared != 0 ? 2 : 4);
@@ -72,7 +76,7 @@ inline void multiplyInGroup(std::uint32_t detail, Words* words, WarpMemory memor
   }
   SharedMatrix(descriptor, product.bTransposed != 0)
       .fetch(0, product.lastColumnTile + 1, 1U << product.depthLog2, scratch.sharedB, memory);
-  multiplySinglesOrBits(product, {words, a, scratch.sharedB, descriptor + 4}, scratch);
+  multiplySinglesOrBits<RowTiles>(product, {words, a, scratch.sharedB, descriptor + 4}, scratch);
 }
 
 }  // namespace nogpu::device::matrix

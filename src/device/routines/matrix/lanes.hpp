@@ -19,6 +19,13 @@ using Lanes = Vector<T, 32>;
 using Words = Lanes<std::uint32_t>;
 using Floats = Lanes<float>;
 
+inline Words laneNumbers() {
+  Words numbers{};
+#pragma unroll
+  for (unsigned lane = 0; lane < 32; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
 template <typename To, typename From>
 Lanes<To> convert(From values) {
   return __builtin_convertvector(values, Lanes<To>);
@@ -39,6 +46,11 @@ T loadBytes(const void* source) {
 template <auto SourceOf, typename Source, std::size_t... Index>
 auto permuteBy(Source source, std::index_sequence<Index...> /*indexes*/) {
   return __builtin_shufflevector(source, source, SourceOf(Index)...);
+}
+
+template <typename Half, std::size_t... Index>
+auto joined(Half low, Half high, std::index_sequence<Index...> /*indexes*/) {
+  return __builtin_shufflevector(low, high, Index...);
 }
 
 // Element i of the result is element SourceOf(i) of the source.

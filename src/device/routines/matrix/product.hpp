@@ -38,8 +38,9 @@ constexpr unsigned columnOrder(unsigned index) {
 }
 constexpr unsigned placeInQuad(unsigned lane) { return lane % 4; }
 
-// T is float, double for doubles and for scaled products, or std::uint32_t for single bits.
-template <typename T>
+// T is float, double for doubles and for scaled products, or std::uint32_t for single bits. `RowTiles`
+// tiles are summed side by side, to hide the latency of the multiply-add.
+template <typename T, unsigned RowTiles = 1>
 class Multiplier {
  public:
   Multiplier(abi::Product product, const Operands& operands, Factors<T>& factors)
@@ -61,15 +62,19 @@ class Multiplier {
         factors_.columns[step] = permute<32, columnOrder>(
             decode(operands_.b, product_.b, (column * columnSteps_) + step, Side::B));
       }
-      for (unsigned row = 0; row < rowTiles; ++row) {
-        Words* words = operands_.sums + (((row * columnTiles) + column) * sumWordsPerTile(product_));
-        Sums sums = start(words);
-        if (product_.sparse != 0) {
-          addSparse(row, sums);
+      for (unsigned row = 0; row < rowTiles; row += RowTiles) {
+        const auto wordsOf = [&](unsigned tile) {
+          return operands_.sums + ((((row + tile) * columnTiles) + column) * sumWordsPerTile(product_));
+        };
+        std::array<Sums, RowTiles> sums;
+        for (unsigned tile = 0; tile < RowTiles; ++tile) sums[tile] = start(wordsOf(tile));
+        if (RowTiles == 1 && product_.sparse != 0) {
+          addSparse(row, sums[0]);
         } else {
           addDense(row, sums);
         }
-        finish(sums, words);
+#pragma unroll
+        for (unsigned tile = 0; tile < RowTiles; ++tile) finish(sums[tile], wordsOf(tile));
       }
     }
   }
@@ -165,13 +170,16 @@ class Multiplier {
     return permute<32, placeInQuad>(loadBytes<Vector<T, 4>>(quad));
   }
 
-  void addDense(unsigned row, Sums& sums) const {
+  void addDense(unsigned row, std::array<Sums, RowTiles>& sums) const {
+#pragma nounroll
     for (unsigned step = 0; step < rowSteps_; ++step) {
-      const Values held = factors_.rows[(row * rowSteps_) + step];
       forEachMember([&]<unsigned Member>() {
-        const Values a = fromMember<Member>(held);
-        sums.even = multiplyAdd(a, column(step, Member, 0), sums.even);
-        sums.odd = multiplyAdd(a, column(step, Member, 1), sums.odd);
+        const Values even = column(step, Member, 0);
+        const Values odd = column(step, Member, 1);
+        for (unsigned tile = 0; tile < RowTiles; ++tile) {
+          const Values a = fromMember<Member>(factors_.rows[((row + tile) * rowSteps_) + step]);
+          sums[tile] = {multiplyAdd(a, even, sums[tile].even), multiplyAdd(a, odd, sums[tile].odd)};
+        }
       });
     }
   }
@@ -228,7 +236,29 @@ class Multiplier {
   unsigned columnSteps_;
 };
 
-inline void multiplySinglesOrBits(abi::Product product, const Operands& operands, Scratch& scratch) {
+// Most products are of this kind. With the details constant, all the choices above fold away.
+template <MatrixElement Element, unsigned RowTiles>
+bool multiplyIfCommon(abi::Product product, const Operands& operands, Scratch& scratch) {
+  if (product.a != Element || product.rowTiles != 2 || product.depthLog2 != 1 || product.sparse != 0 ||
+      product.negates != 0)
+    return false;
+  const abi::Product known{.a = Element,
+                           .b = Element,
+                           .rowTiles = 2,
+                           .lastColumnTile = product.lastColumnTile,
+                           .depthLog2 = 1,
+                           .halfSums = product.halfSums};
+  Multiplier<float, RowTiles>(known, operands, scratch.singles).run();
+  return true;
+}
+
+// `RowTiles` is 2 where the processor has the registers for it, and otherwise 1.
+template <unsigned RowTiles>
+void multiplySinglesOrBits(abi::Product product, const Operands& operands, Scratch& scratch) {
+  if (multiplyIfCommon<MatrixElement::F16, RowTiles>(product, operands, scratch) ||
+      multiplyIfCommon<MatrixElement::Bf16, RowTiles>(product, operands, scratch)) {
+    return;
+  }
   if (product.a >= MatrixElement::BitAnd) {
     product.sparse = 0;
     Multiplier<std::uint32_t>(product, operands, scratch.bits).run();
@@ -237,7 +267,8 @@ inline void multiplySinglesOrBits(abi::Product product, const Operands& operands
   }
 }
 
-inline void multiplyInWarp(std::uint32_t detail, Words* words, WarpMemory /*memory*/, Scratch& scratch) {
+template <unsigned RowTiles>
+void multiplyInWarp(std::uint32_t detail, Words* words, WarpMemory /*memory*/, Scratch& scratch) {
   const auto product = bitsAs<abi::Product>(detail);
   const bool ofDoubles = product.a == MatrixElement::F64;
   const unsigned tileWords = ofDoubles ? 2 : 1;
@@ -246,7 +277,7 @@ inline void multiplyInWarp(std::uint32_t detail, Words* words, WarpMemory /*memo
   const Words* metadata = b + (tileWords * (product.lastColumnTile + 1) << product.depthLog2);
   const Operands operands{words, a, b, metadata, metadata + product.sparse};
   if (!ofDoubles && product.scales == 0) {
-    multiplySinglesOrBits(product, operands, scratch);
+    multiplySinglesOrBits<RowTiles>(product, operands, scratch);
     return;
   }
   // In the order of abi::Rounding. The arithmetic lies between loads and stores, which cannot pass the calls.

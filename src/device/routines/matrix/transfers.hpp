@@ -7,20 +7,29 @@
 
 namespace nogpu::device::matrix {
 
-inline constexpr unsigned kRowBytes = 16;
+// `Count` rows from the one numbered `first`, as one vector. They are joined in registers, because a wide
+// load of what narrow stores have just written is slow.
+template <unsigned Count, unsigned Bytes, typename Where>
+Vector<std::uint64_t, Count * Bytes / 8> readRows(const Where& where, unsigned first = 0) {
+  if constexpr (Count == 1) {
+    return loadBytes<Vector<std::uint64_t, Bytes / 8>>(where(first));
+  } else {
+    return joined(readRows<Count / 2, Bytes>(where, first),
+                  readRows<Count / 2, Bytes>(where, first + (Count / 2)),
+                  std::make_index_sequence<Count * Bytes / 8>());
+  }
+}
 
-// Moves a vector's bytes from or to `Rows` equal rows. `reach` takes a row's number and its bytes.
-template <Direction Way, unsigned Rows, typename Tile, typename Reach>
-void moveRows(Tile& tile, const Reach& reach) {
-  constexpr unsigned kBytes = sizeof(Tile) / Rows;
+// `where` gives the place of a row, by its number.
+template <Direction Way, unsigned Count, typename Tile, typename Where>
+void moveRows(Tile& tile, const Where& where) {
+  constexpr unsigned kBytes = sizeof(Tile) / Count;
+  if constexpr (Way == Direction::Load) {
+    tile = bitsAs<Tile>(readRows<Count, kBytes>(where));
+  } else {
 #pragma unroll
-  for (unsigned row = 0; row < Rows; ++row) {
-    std::byte* own = reinterpret_cast<std::byte*>(&tile) + (row * kBytes);
-    if constexpr (Way == Direction::Load) {
-      std::memcpy(own, reach(row, kBytes), kBytes);
-    } else {
-      std::memcpy(reach(row, kBytes), own, kBytes);
-    }
+    for (unsigned row = 0; row < Count; ++row)
+      std::memcpy(where(row), reinterpret_cast<std::byte*>(&tile) + (row * kBytes), kBytes);
   }
 }
 
@@ -29,8 +38,8 @@ inline Words transposeHalves(Words tile) {
 }
 
 // A tile of which each lane holds `Count` words. `Element` matters only where memory runs across its lines.
-template <Direction Way, unsigned Count, typename Element, bool Transposed, typename Reach>
-void moveTile(Words* words, const Reach& reach) {
+template <Direction Way, unsigned Count, typename Element, bool Transposed, typename Where>
+void moveTile(Words* words, const Where& where) {
   constexpr unsigned kLineLength = kRowBytes * Count / sizeof(Element);
   using InWords = Vector<std::uint32_t, 32 * Count>;
   using Tile = Vector<Element, 8 * kLineLength>;
@@ -39,7 +48,7 @@ void moveTile(Words* words, const Reach& reach) {
     tile = bitsAs<Tile>(transpose<Count, 32>(loadBytes<InWords>(words)));
     if constexpr (Transposed) tile = transpose<8, kLineLength>(tile);
   }
-  moveRows<Way, Transposed ? kLineLength : 8>(tile, reach);
+  moveRows<Way, Transposed ? kLineLength : 8>(tile, where);
   if constexpr (Way == Direction::Load) {
     if constexpr (Transposed) tile = transpose<kLineLength, 8>(tile);
     const InWords byWord = transpose<32, Count>(bitsAs<InWords>(tile));
@@ -55,15 +64,20 @@ void moveFragment(abi::FragmentTransfer transfer, Words* words, WarpMemory memor
   // What one lane moves at once.
   constexpr unsigned kAlignment = Transposed ? sizeof(Element) : 4 * Count;
   constexpr unsigned kLineBytes = kRowBytes * Count;
-  const std::uint64_t lineStep = 8 * (Transposed ? sizeof(Element) : stride);
-  const std::uint64_t depthStep = Transposed ? stride * (kLineBytes / sizeof(Element)) : kLineBytes;
+  const unsigned lines = 8 * transfer.lineTiles;
+  const unsigned depthBytes = kLineBytes * transfer.depthTiles;
+  constexpr unsigned kElementBytes = sizeof(Element);
+  std::byte* matrix = memory.reach(
+      space, Way,
+      Transposed ? Rows{start, stride, depthBytes / kElementBytes, lines * kElementBytes, kAlignment}
+                 : Rows{start, stride, lines, depthBytes, kAlignment});
+  const std::uint64_t lineStep = 8 * (Transposed ? kElementBytes : stride);
+  const std::uint64_t depthStep = Transposed ? stride * (kLineBytes / kElementBytes) : kLineBytes;
   if (Way == Direction::Store) words += 3;
   for (unsigned line = 0; line < transfer.lineTiles; ++line) {
     for (unsigned depth = 0; depth < transfer.depthTiles; ++depth, words += Count) {
-      const std::uint64_t corner = start + (line * lineStep) + (depth * depthStep);
-      moveTile<Way, Count, Element, Transposed>(words, [&](unsigned row, unsigned bytes) {
-        return memory.reach(space, Way, corner + (row * stride), bytes, kAlignment);
-      });
+      std::byte* corner = matrix + (line * lineStep) + (depth * depthStep);
+      moveTile<Way, Count, Element, Transposed>(words, [&](unsigned row) { return corner + (row * stride); });
     }
   }
 }
@@ -108,12 +122,11 @@ inline Words unpackFields(Words tile, unsigned bits) {
 
 inline void loadRows(std::uint32_t detail, Words* words, WarpMemory memory, Scratch& /*scratch*/) {
   const auto transfer = bitsAs<abi::RowTransfer>(detail);
-  const Words addresses = words[0];
+  const auto addresses = bitsAs<std::array<std::uint32_t, 32>>(words[0]);
+  const std::byte* shared = memory.reachEach(Direction::Load, words[0], 8 * transfer.registers);
   for (unsigned index = 0; index < transfer.registers; ++index) {
     Words tile;
-    moveRows<Direction::Load, 8>(tile, [&](unsigned row, unsigned bytes) {
-      return memory.reach(abi::Space::Shared, Direction::Load, addresses[(8 * index) + row], bytes, bytes);
-    });
+    moveRows<Direction::Load, 8>(tile, [&](unsigned row) { return shared + addresses[(8 * index) + row]; });
     if (transfer.elementBits < 8) tile = unpackFields(tile, transfer.elementBits);
     words[index] = transfer.transposed != 0 && transfer.elementBits == 16 ? transposeHalves(tile) : tile;
   }
@@ -133,6 +146,7 @@ constexpr unsigned storedByte(unsigned index) {
 
 inline void storeRows(std::uint32_t detail, Words* words, WarpMemory memory, Scratch& /*scratch*/) {
   const auto transfer = bitsAs<abi::RowTransfer>(detail);
+  std::byte* shared = memory.reachEach(Direction::Store, words[0], 8 * transfer.registers);
   for (unsigned index = 0; index < transfer.registers; ++index) {
     Words tile = words[1 + index];
     if (transfer.elementBits == 8) {
@@ -140,9 +154,7 @@ inline void storeRows(std::uint32_t detail, Words* words, WarpMemory memory, Scr
     } else if (transfer.transposed != 0) {
       tile = transposeHalves(tile);
     }
-    moveRows<Direction::Store, 8>(tile, [&](unsigned row, unsigned bytes) {
-      return memory.reach(abi::Space::Shared, Direction::Store, words[0][(8 * index) + row], bytes, bytes);
-    });
+    moveRows<Direction::Store, 8>(tile, [&](unsigned row) { return shared + words[0][(8 * index) + row]; });
   }
 }
 

@@ -7,47 +7,81 @@
 
 #include "abi/address_layout.hpp"
 #include "abi/kernel_context.hpp"
+#include "device/routines/matrix/lanes.hpp"
 
 namespace nogpu::device::matrix {
 
 enum class Direction : std::uint8_t { Load, Store };
 
-// Every access that a warp routine makes to the kernel's memory comes through here.
+inline constexpr unsigned kRowBytes = 16;
+
+struct Rows {
+  std::uint64_t address;
+  std::uint64_t stride;
+  unsigned count;
+  unsigned bytes;      // of each, and a multiple of the alignment
+  unsigned alignment;  // a power of two
+};
+
+// Every access that a warp routine makes to the kernel's memory comes through here. A wrong address faults,
+// at once or when the rows are touched, so touch them before the next call.
 class WarpMemory {
  public:
   WarpMemory(abi::KernelContext& context, unsigned site) : context_(&context), site_(site) {}
 
-  // Where a row of a matrix lies. Using the pointer faults if the address is wrong, so do that before the
-  // next call. `bytes` is a multiple of `alignment`, which is a power of two.
-  std::byte* reach(abi::Space space, Direction direction, std::uint64_t address, unsigned bytes,
-                   unsigned alignment) const {
+  // Where the first row lies. The others follow at the same stride.
+  std::byte* reach(abi::Space space, Direction direction, const Rows& rows) const {
     abi::KernelContext& context = *context_;
-    const bool aligned = (address & (alignment - 1)) == 0;
+    const std::uint64_t span = ((rows.count - 1) * rows.stride) + rows.bytes;
+    const std::uint64_t last = rows.address + span - rows.alignment;
+    const bool aligned = ((rows.address | rows.stride) & (rows.alignment - 1)) == 0;
     const bool inShared = space == abi::Space::Shared;
-    if (inShared && aligned && address + bytes <= context.sharedBytes) [[likely]]
-      return context.shared + address;
-    // An allocation can only end within a row, so its last part is the one to blame.
-    record(space, direction, aligned ? address + bytes - alignment : address, alignment);
-    if (inShared || !aligned) return context.unmapped;
-    const std::uint64_t offset = address - context.unifiedBase;
-    if (offset < abi::kUnifiedRangeBytes) [[likely]]
+    if (inShared && aligned && rows.address + span <= context.sharedBytes) [[likely]]
+      return context.shared + rows.address;
+    record(space, direction, rows.address, aligned ? last : rows.address + rows.stride, rows.alignment);
+    if (inShared || !aligned) fault();
+    const std::uint64_t offset = rows.address - context.unifiedBase;
+    if (offset < abi::kUnifiedRangeBytes && offset + span <= abi::kUnifiedRangeBytes) [[likely]]
       return context.window + offset;
-    std::byte* last = context.calls->translateHost(&context, address + bytes - alignment, alignment);
-    return last == context.unmapped ? last : context.calls->translateHost(&context, address, alignment);
+    std::byte* first = context.calls->translateHost(&context, rows.address, rows.alignment);
+    if (first == context.unmapped ||
+        context.calls->translateHost(&context, last, rows.alignment) != first + (last - rows.address))
+      fault();
+    return first;
+  }
+
+  // The start of shared memory, for rows at the addresses of the first `count` lanes.
+  std::byte* reachEach(Direction direction, Words addresses, unsigned count) const {
+    // Rotating moves the bits of a misaligned address to the top.
+    const Words units = (addresses >> 4) | (addresses << 28);
+    const Words used = laneNumbers() < count ? units : 0;
+    if (__builtin_reduce_max(used) >= context_->sharedBytes / kRowBytes) [[unlikely]] {
+      for (unsigned lane = 0; lane < count; ++lane)
+        reach(abi::Space::Shared, direction, {addresses[lane], 0, 1, kRowBytes, kRowBytes});
+    }
+    return context_->shared;
   }
 
  private:
-  void record(abi::Space space, Direction direction, std::uint64_t address, unsigned size) const {
+  // The report blames the first of the two addresses that is wrong.
+  void record(abi::Space space, Direction direction, std::uint64_t first, std::uint64_t second,
+              unsigned size) const {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     abi::AccessRecord& access = context_->access;
     access.tag = {.site = site_,
                   .sizeLog2 = static_cast<std::uint32_t>(std::countr_zero(size)),
                   .space = static_cast<std::uint32_t>(space),
-                  .form = static_cast<std::uint32_t>(abi::AddressForm::Uniform),
+                  .form = static_cast<std::uint32_t>(abi::AddressForm::PerLane),
                   .writes = direction == Direction::Store ? 1U : 0U};
-    access.lanes = 1;
-    access.base = address;
+    access.lanes = 0b11;
+    access.addresses[0] = first;
+    access.addresses[1] = second;
     std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  [[noreturn]] void fault() const {
+    *static_cast<volatile std::byte*>(context_->unmapped) = {};
+    __builtin_trap();
   }
 
   abi::KernelContext* context_;
