@@ -97,6 +97,9 @@ struct Calls {
   void (*warpRoutine)(KernelContext*, std::uint32_t site, std::uint32_t live, std::uint32_t routine,
                       std::uint32_t detail, std::uint32_t* words, std::uint32_t inputCount,
                       std::uint32_t outputCount);
+  // `access` is a TextureAccess, and `words` are as abi/textures.hpp lays them out.
+  void (*texture)(KernelContext*, std::uint32_t site, std::uint32_t lanes, std::uint32_t access,
+                  std::uint32_t* words);
   // Performs KernelContext::access lane by lane. `data` holds [element][lane of the group].
   void (*accessLanes)(KernelContext*, std::byte* data, std::uint32_t elementBytes, std::uint32_t groupSize);
   // For addresses outside the unified range. Gives `unmapped` unless the bytes are registered host memory.

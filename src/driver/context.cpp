@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "driver/array.hpp"
 #include "driver/graph/capture.hpp"
 #include "driver/module.hpp"
 #include "driver/stream.hpp"
+#include "driver/texture.hpp"
 #include "machine/attributes.hpp"
 #include "machine/ledger.hpp"
 #include "support/per_thread.hpp"
@@ -52,6 +54,9 @@ void Context::destroy() {
   flushOutput();
 
   const auto isOwn = [this](const auto& object) { return object.owner.id() == id_; };
+  driver.textures.removeIf(isOwn);
+  driver.mipmappedArrays.removeIf(isOwn);
+  driver.arrays.removeIf(isOwn);
   driver.streams.removeIf(isOwn);
   driver.events.removeIf(isOwn);
   for (const auto& module : driver.modules.removeIf(isOwn)) module->unload();

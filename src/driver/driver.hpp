@@ -20,6 +20,9 @@ class Library;
 class Module;
 class Pool;
 struct Node;
+struct Array;
+struct MipmappedArray;
+struct TextureObject;
 struct Stream;
 struct UserObject;
 
@@ -53,6 +56,9 @@ struct Driver {
   HandleTable<CUcontext, Context, CUDA_ERROR_INVALID_CONTEXT> contexts;
   HandleTable<CUstream, Stream> streams;
   HandleTable<CUevent, Event> events;
+  HandleTable<CUarray, Array> arrays;
+  HandleTable<CUmipmappedArray, MipmappedArray> mipmappedArrays;
+  HandleTable<CUtexObject, TextureObject, CUDA_ERROR_INVALID_VALUE> textures;  // and surfaces
   HandleTable<CUlibrary, Library> libraries;
   HandleTable<CUkernel, Kernel> kernels;
   HandleTable<CUmodule, Module> modules;

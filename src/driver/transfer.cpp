@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/array.hpp"
 #include "driver/graph/capture.hpp"
 #include "machine/attributes.hpp"
 
@@ -22,7 +23,7 @@ struct Box {
   std::size_t pitch, height, x, y, z;
 
   Operand operand(device::Extent extent) const {
-    if (type == CU_MEMORYTYPE_ARRAY) arrayElementBytes(array);
+    if (type == CU_MEMORYTYPE_ARRAY) return arrayOperand(array, x, y, z, extent);
     require(type >= CU_MEMORYTYPE_HOST && type <= CU_MEMORYTYPE_UNIFIED);
     // A pitch or height of zero means that the rows or slices are packed.
     const std::uint64_t rowPitch = pitch != 0 ? pitch : extent.width;
@@ -80,9 +81,7 @@ std::uint64_t multiplyAdd(std::uint64_t a, std::uint64_t b, std::uint64_t c) {
   return result;
 }
 
-std::size_t arrayElementBytes(CUarray /*array*/) {
-  fail(CUDA_ERROR_NOT_SUPPORTED, "CUDA arrays are not supported");
-}
+std::size_t arrayElementBytes(CUarray array) { return state().arrays.get(array)->format.elementBytes(); }
 
 Side resolveSide(const Operand& operand, device::Extent extent, CUdevice device, Role role) {
   const char* name = role == Role::Source ? "source" : "destination";

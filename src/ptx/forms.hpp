@@ -116,6 +116,7 @@ struct OperandRule {
   bool mayBeSpecial = false;
   bool mayBeSymbol = false;
   bool mayBePacked = false;
+  bool mayBePadded = false;  // a vector may have more than `count` elements, up to 4
   bool mayPair = false;
   bool selectable = false;
   Needs needs;

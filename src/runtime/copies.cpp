@@ -1,5 +1,6 @@
 #include "runtime/copies.hpp"
 
+#include "runtime/channels.hpp"
 #include "runtime/registry.hpp"
 
 namespace nogpu::runtime {
@@ -82,23 +83,7 @@ void* symbolBytes(const void* symbol, std::size_t bytes, std::size_t offset) {
 
 }  // namespace
 
-std::size_t elementBytes(CUarray array) {
-  CUDA_ARRAY3D_DESCRIPTOR description{};
-  check(cuArray3DGetDescriptor(&description, array));
-  switch (description.Format) {
-    case CU_AD_FORMAT_UNSIGNED_INT8:
-    case CU_AD_FORMAT_SIGNED_INT8:
-    case CU_AD_FORMAT_UNORM_INT8X1 ... CU_AD_FORMAT_UNORM_INT8X4:
-    case CU_AD_FORMAT_SNORM_INT8X1 ... CU_AD_FORMAT_SNORM_INT8X4:
-      return description.NumChannels;
-    case CU_AD_FORMAT_UNSIGNED_INT32:
-    case CU_AD_FORMAT_SIGNED_INT32:
-    case CU_AD_FORMAT_FLOAT:
-      return std::size_t{4} * description.NumChannels;
-    default:
-      return std::size_t{2} * description.NumChannels;
-  }
-}
+std::size_t elementBytes(CUarray array) { return formatOf(as<cudaArray_t>(array)).texel().elementBytes(); }
 
 CUDA_MEMCPY3D describeCopy(const cudaMemcpy3DParms& copy) {
   CUDA_MEMCPY3D result{};

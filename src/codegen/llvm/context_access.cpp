@@ -194,6 +194,19 @@ Value* ContextAccess::emitWarpRoutine(ThreadCall call, Value* live, Type* word, 
   return packStruct(builder_, outputs);
 }
 
+Value* ContextAccess::emitTexture(ThreadCall call, Value* lanes, Type* word, ArrayRef<Value*> inputs) {
+  Value* words = scratch(0, (abi::kTextureResultWords + inputs.size()) * word->getPrimitiveSizeInBits() / 8);
+  const auto place = [&](std::size_t index) { return builder_.CreateConstGEP1_64(word, words, index); };
+  for (const auto& [i, input] : enumerate(inputs))
+    builder_.CreateAlignedStore(input, place(abi::kTextureResultWords + i), kFieldAlignment);
+  this->call(NOGPU_CALL(texture), builder_.getVoidTy(),
+             {builder_.getInt32(call.site()), lanes, builder_.getInt32(call.detail()), words});
+  SmallVector<Value*> results;
+  for (unsigned i = 0; i < abi::kTextureResultWords; ++i)
+    results.push_back(builder_.CreateFreeze(builder_.CreateAlignedLoad(word, place(i), kFieldAlignment)));
+  return packStruct(builder_, results);
+}
+
 Value* ContextAccess::scratch(unsigned slot, std::size_t bytes) {
   constexpr Align kCacheLine = Align::Constant<64>();
   Type* type = ArrayType::get(builder_.getInt8Ty(), bytes);

@@ -43,6 +43,8 @@ class ContextAccess {
   llvm::Value* emitWarpRoutine(ThreadCall call, llvm::Value* live, llvm::Type* word,
                                llvm::ArrayRef<llvm::Value*> inputs);
   void count(ThreadCall call, llvm::Value* threads);
+  llvm::Value* emitTexture(ThreadCall call, llvm::Value* lanes, llvm::Type* word,
+                           llvm::ArrayRef<llvm::Value*> inputs);
   llvm::Value* isPollDue(ThreadCall poll, llvm::Value* iteration);
   void compilerBarrier();
 

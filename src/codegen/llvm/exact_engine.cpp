@@ -67,6 +67,8 @@ class ExactExpander {
       case Op::Count:
         context_.count(call, word(1));
         return nullptr;
+      case Op::Texture:
+        return context_.emitTexture(call, word(1), builder_.getInt32Ty(), call.operandsFrom(0));
       case Op::Exit:
         return context_.call(NOGPU_CALL(exit), builder_.getVoidTy());
       case Op::Trap:

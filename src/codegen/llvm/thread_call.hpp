@@ -30,6 +30,7 @@ enum class Op : std::uint8_t {
   WarpRoutine,  // abi::WarpRoutine: its detail, inputs...
   Signal,       //
   Await,        //
+  Texture,      // abi::TextureAccess: inputs...
   Exit,         //
   Trap,         // TrapCause
   // The engines' own passes add these.

@@ -206,6 +206,16 @@ void ThreadOps::awaitPrerequisites(unsigned site) {
   ThreadCall::emit(builder_, Op::Await, builder_.getVoidTy(), site, 0);
 }
 
+SmallVector<Value*, 4> ThreadOps::texture(std::uint32_t access, ArrayRef<Value*> inputs, unsigned site) {
+  Type* result = StructType::get(builder_.getContext(),
+                                 SmallVector<Type*>(abi::kTextureResultWords, builder_.getInt32Ty()));
+  Value* packed = ThreadCall::emit(builder_, Op::Texture, result, site, access, inputs);
+  SmallVector<Value*, 4> words;
+  for (unsigned i = 0; i < abi::kTextureResultWords; ++i)
+    words.push_back(builder_.CreateExtractValue(packed, i));
+  return words;
+}
+
 void ThreadOps::exit() {
   ThreadCall::emit(builder_, Op::Exit, builder_.getVoidTy(), 0, 0);
   builder_.CreateUnreachable();

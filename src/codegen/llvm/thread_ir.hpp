@@ -20,6 +20,7 @@
 
 #include "abi/kernel_context.hpp"
 #include "abi/routines.hpp"
+#include "abi/textures.hpp"
 
 namespace nogpu::codegen {
 
@@ -141,6 +142,10 @@ class ThreadOps {
   llvm::SmallVector<llvm::Value*, 8> warpRoutine(abi::WarpRoutine which, std::uint32_t detail,
                                                  llvm::ArrayRef<llvm::Value*> inputs, unsigned outputCount,
                                                  unsigned site);
+
+  // A texture or surface instruction. `access` is an abi::TextureAccess, and the inputs and results are i32.
+  llvm::SmallVector<llvm::Value*, 4> texture(std::uint32_t access, llvm::ArrayRef<llvm::Value*> inputs,
+                                             unsigned site);
 
   // Both end the basic block.
   void exit();

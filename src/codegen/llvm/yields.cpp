@@ -102,7 +102,8 @@ bool isFutile(const Loop& loop) {
     const auto call = ThreadCall::match(&instruction);
     if (!call) return !instruction.mayReadOrWriteMemory();
     if (call->op() != Op::Atomic)
-      return !is_contained({Op::Store, Op::Routine, Op::WarpRoutine, Op::Time, Op::Barrier}, call->op());
+      return !is_contained({Op::Store, Op::Routine, Op::WarpRoutine, Op::Texture, Op::Time, Op::Barrier},
+                           call->op());
     const auto* operand = dyn_cast<ConstantInt>(call->operand(1));
     const AtomicOp op = call->access().atomicOp;
     if (op == AtomicOp::CompareExchange || op == AtomicOp::Exchange) return true;

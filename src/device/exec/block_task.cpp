@@ -6,6 +6,7 @@
 #include "abi/address_layout.hpp"
 #include "device/exec/lane_access.hpp"
 #include "device/routines/warp_routines.hpp"
+#include "device/texture/access.hpp"
 
 namespace nogpu::device {
 namespace {
@@ -203,6 +204,12 @@ void BlockTask::runWarpRoutine(unsigned site, std::uint32_t lanes, std::uint32_t
   context_.access.lanes = 1;
 }
 
+void BlockTask::runTexture(unsigned site, std::uint32_t lanes, std::uint32_t access, std::uint32_t* words) {
+  const TextureCall call{std::bit_cast<abi::TextureAccess>(access), lanes, words, traits().groupSize};
+  if (const auto fault = accessTexture(context_, site, call))
+    onWorkerStack([&] { faultAt(fault->lane, site, fault->code, fault->what); });
+}
+
 void BlockTask::trap(unsigned site, std::uint32_t lanes, abi::TrapCause cause) {
   struct Outcome {
     CUresult code;
@@ -236,6 +243,8 @@ abi::Calls BlockTask::commonCalls() {
                          std::uint32_t detail, std::uint32_t* words, std::uint32_t, std::uint32_t) {
     from<BlockTask>(c).runWarpRoutine(site, live, routine, detail, *reinterpret_cast<abi::WarpWords*>(words));
   };
+  calls.texture = [](KernelContext* c, std::uint32_t site, std::uint32_t lanes, std::uint32_t access,
+                     std::uint32_t* words) { from<BlockTask>(c).runTexture(site, lanes, access, words); };
   calls.accessLanes = accessLanes;
   calls.translateHost = [](KernelContext* c, std::uint64_t address, std::uint32_t size) {
     if (address % size != 0) return c->unmapped;

@@ -81,6 +81,7 @@ class BlockTask : public GridTask {
   };
 
   std::uint64_t runRoutine(unsigned site, unsigned lane, abi::Routine routine);
+  void runTexture(unsigned site, std::uint32_t lanes, std::uint32_t access, std::uint32_t* words);
   void trap(unsigned site, std::uint32_t lanes, abi::TrapCause cause);
   void escapeAccessFault();
 

@@ -13,6 +13,7 @@ constexpr auto kFamilies = std::to_array<const Family*>({
   &kCompareFamily,
   &kConvertFamily,
   &kMemoryFamily,
+  &kTextureFamily,
   &kAtomicsFamily,
   &kControlFamily,
   &kCollectiveFamily,

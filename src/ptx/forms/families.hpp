@@ -35,6 +35,7 @@ extern const Family kFloatingFamily;
 extern const Family kCompareFamily;
 extern const Family kConvertFamily;
 extern const Family kMemoryFamily;
+extern const Family kTextureFamily;
 extern const Family kAtomicsFamily;
 extern const Family kControlFamily;
 extern const Family kCollectiveFamily;

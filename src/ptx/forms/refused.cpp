@@ -7,8 +7,8 @@ namespace {
 
 // clang-format off
 constexpr auto kRefusedForms = std::to_array<RefusedForm>({
-  {"tex|tld4|txq|istypep",     "", "textures"},
-  {"suld|sust|sured|suq",      "", "surfaces"},
+  {"tex",                      "2dms|a2dms", "multi-sample textures", {30, 32}},
+  {"istypep",                  "", "texture references", {30, 40}},
 
   {"cp",                       "", "asynchronous copies", {80, 70}},
   {"st|red",                   "async|bulk", "asynchronous and bulk stores", {90, 81}},

@@ -114,7 +114,9 @@ class InstructionChecker {
       checkValue(operand.elements[0], first);
       checkScalar(operand.elements[1], {.type = Type::Pred, .written = true, .mayBeSink = true});
     } else if (rule.count != 0 && operand.is(Kind::Vector)) {
-      checkElements(operand, rule, rule.count, rule.type);
+      const std::size_t most = rule.mayBePadded ? 4 : rule.count;
+      checkElements(operand, rule, std::clamp<std::size_t>(operand.elements.size(), rule.count, most),
+                    rule.type);
     } else if (rule.count != 0) {
       if (rule.otherwise == Type::None) fail("must be a vector of {} elements", rule.count);
       checkScalar(operand, {.type = rule.otherwise});

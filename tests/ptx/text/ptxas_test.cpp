@@ -35,7 +35,8 @@ std::string operandFor(const Spelling& spelling, const OperandRule& rule) {
     return text + "]";
   }
   if (rule.constant) return constantFor(spelling, rule);
-  const unsigned count = rule.vector && spelling.vectorLength > 1 ? spelling.vectorLength : rule.count;
+  unsigned count = rule.vector && spelling.vectorLength > 1 ? spelling.vectorLength : rule.count;
+  if (rule.mayBePadded) count = std::bit_ceil(count);
   if (count == 0)
     return registerFor(rule.type, 0) + (spelling.opcode == "elect" && rule.written ? "|p0" : "");
   std::vector<std::string> elements;

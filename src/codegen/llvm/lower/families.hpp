@@ -32,6 +32,7 @@ std::span<const Handler> controlHandlers();
 std::span<const Handler> collectiveHandlers();
 std::span<const Handler> videoHandlers();
 std::span<const Handler> matrixHandlers();
+std::span<const Handler> textureHandlers();
 
 const Handler& handlerFor(const ptx::Spelling& spelling);
 

@@ -19,6 +19,7 @@ constexpr auto kFamilies = std::to_array<std::pair<std::string_view, std::span<c
     {"floating", floatingHandlers},
     {"compare", compareHandlers},
     {"convert", convertHandlers},
+    {"texture", textureHandlers},
     {"memory", memoryHandlers},
     {"atomics", atomicHandlers},
     {"control", controlHandlers},

@@ -322,6 +322,7 @@ Shape shapeOfCall(ThreadCall call, unsigned width, ShapeOf shapeOf) {
     case Op::Routine:
       return uniformIf(width == 1);
     case Op::WarpRoutine:
+    case Op::Texture:
       return Shape::varying();
     case Op::Warp:
       return uniformIf(call.warp().op != abi::WarpOp::Match && shapeOf(call.operand(0)).isUniform() &&

@@ -76,6 +76,9 @@ class Vectorizer {
         return sync_.warpOperation(call);
       case Op::WarpRoutine:
         return sync_.warpRoutine(call);
+      case Op::Texture:
+        return context_.emitTexture(call, lanes_.bits(lanes_.mask()), lanes_.widen(builder_.getInt32Ty()),
+                                    lanes_.vectors(call.operandsFrom(0)));
       case Op::ActiveMask:
         return sync_.converge(call);
       case Op::Poll:
