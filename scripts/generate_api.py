@@ -86,7 +86,7 @@ def twin_definition(symbol: str, parameters: str, result: str) -> str:
     )
 
 
-def error_names(api: Api, include: Path) -> str:
+def error_names(api: Api, include: Path, function: str = "errorName") -> str:
     enum = re.search(
         rf"enum[\w\s]*\b{api.error_enum}\s*\{{(.*?)\}}",
         without_comments(include / api.error_header),
@@ -96,7 +96,7 @@ def error_names(api: Api, include: Path) -> str:
     cases = "".join(
         f'    case {code}: return "{name}";\n' for name, code in re.findall(r"(\w+)\s*=\s*(\d+)", enum[1])
     )
-    return f"const char* errorName(int code) {{\n  switch (code) {{\n{cases}    default: return nullptr;\n  }}\n}}\n"
+    return f"const char* {function}(int code) {{\n  switch (code) {{\n{cases}    default: return nullptr;\n  }}\n}}\n"
 
 
 def entry_point_table(symbols: set[str], include: Path) -> str:
@@ -146,7 +146,9 @@ def generate_library(api: Api, options: argparse.Namespace) -> None:
         body = f' {{ return nogpu::{api.namespace}::refuseUnsupported("{TWIN.sub("", name)}"); }}'
         text += f"int {name}(){';' if name in written | twins else body}\n"
     text += f"}}\n\nnamespace nogpu::{api.namespace} {{\n{error_names(api, options.include)}"
-    text += entry_point_table(set(declared), options.include) if is_driver else ""
+    if is_driver:
+        text += entry_point_table(set(declared), options.include)
+        text += error_names(APIS["runtime"], options.include, "runtimeErrorName")
     write_if_changed(options.output / "entries.cpp", text + "}\n")
 
     exports = "".join(f"    {name};\n" for name in sorted(set(declared) | written))

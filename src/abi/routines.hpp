@@ -16,6 +16,7 @@ enum class Routine : std::uint8_t {
   // (address, scratch, low, high, compare). Stores low and high in the 16 bytes at `address`, if `compare` is
   // 0 or they equal those at `scratch`. Leaves their old value at `scratch`.
   Exchange128,
+  DeviceRuntime,   // (DeviceCall, its arguments) -> its result
   SetConditional,  // (handle, value)
 };
 
@@ -31,6 +32,6 @@ enum class DoubleOperation : std::uint8_t { Add, Multiply, FusedMultiplyAdd, Div
 // RoundedDouble takes the first four.
 enum class Rounding : std::uint8_t { NearestEven, Zero, Down, Up, NearestAway, Odd };
 
-using RoutineArguments = std::array<std::uint64_t, 5>;
+using RoutineArguments = std::array<std::uint64_t, 11>;
 
 }  // namespace nogpu::abi

@@ -20,6 +20,7 @@ std::span<const EntryPoint> entryPoints();
 
 // Null for an unknown code.
 const char* errorName(int code);
+const char* runtimeErrorName(int code);
 
 int refuseUnsupported(const char* symbol) noexcept;
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "device/queue/commands.hpp"
+#include "driver/device_runtime.hpp"
 #include "driver/function_attributes.hpp"
 #include "machine/attributes.hpp"
 
@@ -212,6 +213,9 @@ device::Launch checkLaunch(Context& context, const std::shared_ptr<Function>& fu
            keepAlive = context.execution()] {
             return blocksPerSm(function->kernel(), settings, threads, shared);
           },
+      // The function above keeps the module alive, and a plain pointer spares each launch an allocation.
+      .makeDeviceRuntime =
+          [module = &function->module()](int priority) { return makeDeviceRuntime(*module, priority); },
   };
 }
 

@@ -1,5 +1,6 @@
 #include "ptx/program.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -98,6 +99,12 @@ std::span<const KernelInfo> Program::kernels() const { return modules_->kernels;
 const KernelInfo* Program::findKernel(std::string_view name) const {
   const auto found = modules_->kernelsByName.find(name);
   return found == modules_->kernelsByName.end() ? nullptr : &modules_->kernels[found->second];
+}
+
+const KernelInfo* Program::findKernelAt(std::uint64_t address) const {
+  const auto& functions = modules_->kernelFunctions;
+  const auto found = std::ranges::find(functions, address, &LinkedFunction::token);
+  return found == functions.end() ? nullptr : &modules_->kernels[found - functions.begin()];
 }
 
 const VariableInfo* Program::findVariable(std::string_view name) const {

@@ -74,6 +74,8 @@ class Program {
 
   std::span<const KernelInfo> kernels() const;
   const KernelInfo* findKernel(std::string_view name) const;
+  // By what a pointer to it holds in device code.
+  const KernelInfo* findKernelAt(std::uint64_t address) const;
   const VariableInfo* findVariable(std::string_view name) const;
 
   SegmentLayout layout(Segment segment) const;

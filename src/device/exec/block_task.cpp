@@ -180,7 +180,9 @@ std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine r
     const ThreadPosition caller{context_.blockIndex,
                                 context_.blockSize.locate((context_.group * traits().groupSize) + lane)};
     try {
-      result = grid().launch().context->routines().run(routine, context_.routineArguments, caller);
+      result = routine == abi::Routine::DeviceRuntime
+                   ? grid().deviceRuntime().call(context_, caller.thread)
+                   : grid().launch().context->routines().run(routine, context_.routineArguments, caller);
     } catch (const Error& error) {
       faultAt(lane, site, error.code(), error.what());
     }

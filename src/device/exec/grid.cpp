@@ -126,7 +126,16 @@ void Grid::finish() {
   recordUsage(*executable_, elapsed());
   overlap_ = {};
   workspace_.reset();
-  std::exchange(done_, nullptr)(launch_.context->abortCause());
+  if (!deviceRuntime_) return std::exchange(done_, nullptr)(launch_.context->abortCause());
+  std::exchange(deviceRuntime_, nullptr)
+      ->finish(
+          [done = std::exchange(done_, nullptr), context = launch_.context] { done(context->abortCause()); });
+}
+
+DeviceRuntime& Grid::deviceRuntime() {
+  const std::scoped_lock lock(deviceRuntimeMutex_);
+  if (!deviceRuntime_) deviceRuntime_ = launch_.makeDeviceRuntime(launch_.priority);
+  return *deviceRuntime_;
 }
 
 int Grid::blocksPerSm() {

@@ -5,6 +5,7 @@
 
 #include "abi/kernel_context.hpp"
 #include "device/exec/block_memory.hpp"
+#include "device/exec/device_runtime.hpp"
 #include "device/exec/kernel_code.hpp"
 #include "device/exec/scheduler.hpp"
 
@@ -31,6 +32,7 @@ class Grid : public Job {
   std::mt19937_64& random() { return *random_; }
   std::uint64_t id() const { return id_; }
   std::uint64_t workspaceAddress() const { return workspace_ ? workspace_->address() : 0; }
+  DeviceRuntime& deviceRuntime();
 
   ClusterRange claim();
   // Takes a cluster that has not started out of the launch, and gives its first block.
@@ -76,6 +78,8 @@ class Grid : public Job {
   Overlap overlap_;
   std::atomic<std::uint64_t> signalledBlocks_ = 0;
   std::unique_ptr<std::mt19937_64> random_;
+  std::mutex deviceRuntimeMutex_;
+  std::unique_ptr<DeviceRuntime> deviceRuntime_;
   std::once_flag askedResidency_;
   int blocksPerSm_ = 1;
   alignas(64) std::atomic<std::uint64_t> nextCluster_ = 0;

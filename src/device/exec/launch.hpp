@@ -17,6 +17,7 @@
 namespace nogpu::device {
 
 class BlockMemoryPool;
+class DeviceRuntime;
 class KernelCode;
 class Grid;
 
@@ -66,6 +67,8 @@ struct Launch {
   int priority = 0;  // lower runs first, as with streams
   // How many of these blocks one SM holds. It can be slow, so it is asked only when all started blocks wait.
   std::function<int()> blocksPerSm;
+  // For dynamic parallelism. It takes the priority, and is called at the first runtime call of each run.
+  std::function<std::unique_ptr<DeviceRuntime>(int)> makeDeviceRuntime;
 };
 
 // Chooses the engine and compiles, on the calling thread. Throws Error if the kernel cannot run.

@@ -49,12 +49,16 @@ Wide compareExchange(Wide* place, Wide expected, Wide wanted) {
   return __sync_val_compare_and_swap(place, expected, wanted);
 }
 
+std::array<std::uint64_t, 5> firstFive(const abi::RoutineArguments& arguments) {
+  return {arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]};
+}
+
 }  // namespace
 
 std::uint64_t roundedDouble(const abi::RoutineArguments& arguments) {
   // In the order of abi::Rounding.
   constexpr std::array kModes{FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
-  const auto [operation, rounding, a, b, c] = arguments;
+  const auto [operation, rounding, a, b, c] = firstFive(arguments);
   const int before = std::fegetround();
   std::fesetround(kModes.at(rounding));
   const double result = compute(static_cast<abi::DoubleOperation>(operation), std::bit_cast<double>(a),
@@ -64,7 +68,7 @@ std::uint64_t roundedDouble(const abi::RoutineArguments& arguments) {
 }
 
 void exchange128(const DeviceView& memory, const abi::RoutineArguments& arguments) {
-  const auto [address, scratchAddress, low, high, compare] = arguments;
+  const auto [address, scratchAddress, low, high, compare] = firstFive(arguments);
   Wide* place = reach(memory, address);
   Wide& scratch = *reach(memory, scratchAddress);
   for (Wide expected = scratch;; expected = scratch) {

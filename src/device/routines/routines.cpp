@@ -146,6 +146,8 @@ std::uint64_t Routines::run(abi::Routine routine, const abi::RoutineArguments& a
       return 0;
     case abi::Routine::RoundedDouble:
       return roundedDouble(arguments);
+    case abi::Routine::DeviceRuntime:  // each grid has its own
+      break;
     case abi::Routine::SetConditional:
       setConditional(state_->memory, arguments[0], static_cast<std::uint32_t>(arguments[1]));
       return 0;

@@ -6,38 +6,13 @@
 #include <array>
 
 #include "driver/extension.hpp"
+#include "driver/runtime_terms.hpp"
 #include "runtime/entry.hpp"
 #include "runtime/generated.hpp"
 
 using namespace nogpu::runtime;
 
 namespace {
-
-constexpr const char* kUnknownCode = "unrecognized error code";
-
-struct Description {
-  cudaError_t code;
-  const char* text;
-};
-
-// The codes that the driver lacks. Programs match the commonest of these, so those keep CUDA's wording.
-constexpr auto kDescriptions = std::to_array<Description>({
-    {cudaErrorInvalidConfiguration, "invalid configuration argument"},
-    {cudaErrorInvalidPitchValue, "invalid pitch argument"},
-    {cudaErrorInvalidSymbol, "invalid device symbol"},
-    {cudaErrorInvalidHostPointer, "invalid host pointer"},
-    {cudaErrorInvalidDevicePointer, "invalid device pointer"},
-    {cudaErrorInvalidTexture, "invalid texture reference"},
-    {cudaErrorInvalidChannelDescriptor, "invalid channel descriptor"},
-    {cudaErrorInvalidMemcpyDirection, "invalid copy direction for memcpy"},
-    {cudaErrorInvalidFilterSetting, "linear filtering needs floating-point texels"},
-    {cudaErrorInvalidNormSetting, "these texels cannot be read as normalized floats"},
-    {cudaErrorInsufficientDriver, "CUDA driver version is insufficient for CUDA runtime version"},
-    {cudaErrorMissingConfiguration, "__global__ function call is not configured"},
-    {cudaErrorLaunchMaxDepthExceeded, "launches are nested too deeply"},
-    {cudaErrorLaunchPendingCountExceeded, "too many launches from the device are pending"},
-    {cudaErrorInvalidDeviceFunction, "invalid device function"},
-});
 
 // Whether the current context has failed for good with this error.
 bool isSticky(cudaError_t error) {
@@ -64,15 +39,11 @@ cudaError_t cudaPeekAtLastError() { return lastError(); }
 
 const char* cudaGetErrorName(cudaError_t error) {
   const char* name = errorName(error);
-  return name != nullptr ? name : kUnknownCode;
+  return name != nullptr ? name : nogpu::driver::kUnknownErrorCode;
 }
 
 const char* cudaGetErrorString(cudaError_t error) {
-  const auto* own = std::ranges::find(kDescriptions, error, &Description::code);
-  if (own != kDescriptions.end()) return own->text;
-  const char* text = nullptr;
-  const bool shared = errorName(error) != nullptr && call(cuGetErrorString, error, &text) == CUDA_SUCCESS;
-  return shared ? text : cudaGetErrorName(error);
+  return nogpu::driver::runtimeErrorText(error, errorName(error));
 }
 
 cudaError_t cudaDriverGetVersion(int* version) {

@@ -2,6 +2,7 @@
 #include <limits>
 #include <vector>
 
+#include "driver/runtime_terms.hpp"
 #include "machine/attributes.hpp"
 #include "runtime/registry.hpp"
 #include "support/per_thread.hpp"
@@ -112,26 +113,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
       check(cuFuncGetAttribute(&value, attribute, found));
       return value;
     };
-    *attributes = {
-        static_cast<size_t>(read(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)),
-        static_cast<size_t>(read(CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)),
-        static_cast<size_t>(read(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)),
-        read(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
-        read(CU_FUNC_ATTRIBUTE_NUM_REGS),
-        read(CU_FUNC_ATTRIBUTE_PTX_VERSION),
-        read(CU_FUNC_ATTRIBUTE_BINARY_VERSION),
-        read(CU_FUNC_ATTRIBUTE_CACHE_MODE_CA),
-        read(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES),
-        read(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT),
-        read(CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET),
-        read(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
-        read(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
-        read(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH),
-        read(CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE),
-        read(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED),
-        read(CU_FUNC_ATTRIBUTE_DEVICE_NODE_UPDATE_SUPPORTED),
-        as<cudaSharedMemoryMode>(read(CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE)),
-    };
+    *attributes = nogpu::driver::runtimeAttributes(read);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "abi/device_calls.hpp"
 #include "codegen/llvm/lower/families.hpp"
 #include "support/error.hpp"
 
@@ -56,17 +57,35 @@ void emitIndexedBranch(Emitter& e) {
   }
 }
 
+void checkDeclaration(const Emitter& e, const ptx::Function& callee, bool fits) {
+  if (fits) return;
+  fail(CUDA_ERROR_INVALID_PTX, "{} line {}: '{}' is declared with the wrong parameters", e.module().label,
+       callee.line, callee.name);
+}
+
+Val callDeviceRuntime(Emitter& e, const ptx::Function& callee, llvm::ArrayRef<Val> arguments) {
+  llvm::StringRef name = callee.name;
+  // The PTX interface for launches is documented under the plain names.
+  const bool isCurrent = name.consume_front("__cudaCDP2") || name.consume_front("cuda");
+  const std::uint64_t flag = name.consume_back("_ptsz") ? abi::kPerThreadStreamCall : 0;
+  const auto* call = std::ranges::find(abi::kDeviceCalls, std::string_view(name), &abi::DeviceCallName::name);
+  if (!isCurrent || call == abi::kDeviceCalls.end())
+    e.refuse(fmt::format("the call to '{}' (the device runtime)", callee.name));
+  checkDeclaration(e, callee, arguments.size() == call->argumentCount && callee.results.size() == 1);
+  Vals words{e.integer(64, static_cast<std::uint64_t>(call->call) | flag)};
+  words.append(arguments.begin(), arguments.end());
+  return e.routine(abi::Routine::DeviceRuntime, words);
+}
+
 Vals callSystem(Emitter& e, const ptx::Function& callee, llvm::ArrayRef<Val> arguments) {
   if (callee.name == "__cxa_pure_virtual") {
     e.trapIf(e.integer(1, 1), TrapCause::BadCallTarget);
     return {};
   }
   const auto* call = std::ranges::find(kSystemCalls, callee.name, &SystemCall::name);
-  if (call == kSystemCalls.end()) e.refuse(fmt::format("the call to '{}' (the device runtime)", callee.name));
-  if (arguments.size() != call->argumentCount || callee.results.size() != call->resultCount) {
-    fail(CUDA_ERROR_INVALID_PTX, "{} line {}: '{}' is declared with the wrong parameters", e.module().label,
-         callee.line, callee.name);
-  }
+  if (call == kSystemCalls.end()) return {callDeviceRuntime(e, callee, arguments)};
+  checkDeclaration(e, callee,
+                   arguments.size() == call->argumentCount && callee.results.size() == call->resultCount);
   return {e.routine(call->routine, arguments)};
 }
 
