@@ -54,6 +54,7 @@ bool isFasterScalar(const Plan& plan, const LoopInfo& loops, unsigned width, Vec
       const bool accesses = call && call->accessesMemory();
       const bool gathers = accesses && call->op() != Op::Atomic && plan.shape(call->operand(0)).isVarying &&
                            loadsItsIndex(call->operand(0));
+      if (call && call->op() == Op::Texture) return false;  // one call serves all the lanes
       const double other = call && call->op() == Op::Barrier ? kScalarBarrier : kScalarOperation;
       scalar += trips * width * (accesses ? kLaneAccess * call->access().count : other);
       vector +=
