@@ -1,0 +1,138 @@
+"""Runs the benchmarks and prints their figures as Markdown. All times are CPU times."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import plot
+from programs import FOLDER, NOGPU, ROOT, build, install_peers, rows, run
+
+FIRST_KERNELS = 9  # those that are also compared with PoCL alone
+COMPUTE_BOUND = ["sgemm", "nbody", "mandel", "tiledgemm"]
+REPEATS = 5
+
+
+def table(heading: Sequence[str], body: Iterable[Sequence[object]]) -> None:
+    for line in [heading, ["---"] * len(heading), *body]:
+        print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in line), "|")
+    print(flush=True)
+
+
+def kernels() -> None:
+    program, peers = build("kernels"), install_peers()
+    with tempfile.TemporaryDirectory() as cache:
+        results = rows(program, ROOT / "bench" / "kernels.cl", env=peers | {"NOGPU_CACHE_DIR": cache})
+        alone = {
+            n: rows("--threads", n, program, "alone", *COMPUTE_BOUND, env={"NOGPU_CACHE_DIR": cache})
+            for n in ["1", "2"]
+        }
+    timed = {name: row for name, row in results.items() if "nogpu_first_ms" in row}
+    ratios = {name: min(row["pocl_ms"], row["intel_ms"]) / row["nogpu_ms"] for name, row in timed.items()}
+    columns = ["nogpu_ms", "pocl_ms", "intel_ms", "openmp_ms"]
+    table(
+        ["Kernel, ms", "nogpu", "PoCL", "Intel", "OpenMP", "Against the faster runtime"],
+        ([name, *(row[column] for column in columns), f"{ratios[name]:.2f}x"] for name, row in timed.items()),
+    )
+    (FOLDER / "performance.svg").write_text(
+        plot.bars("nogpu against the faster of PoCL and Intel's runtime, on a CPU", ratios)
+    )
+
+    def median_first(who: str) -> str:
+        return f"{statistics.median(row[f'{who}_first_ms'] for row in timed.values()):.0f}"
+
+    first = list(timed.values())[:FIRST_KERNELS]
+    figures: list[tuple[str, object]] = [
+        (
+            "Geometric mean of the first nine, against PoCL",
+            statistics.geometric_mean(row["pocl_ms"] / row["nogpu_ms"] for row in first),
+        ),
+        ("Geometric mean of all, against the faster runtime", statistics.geometric_mean(ratios.values())),
+        ("Worst kernel, against the faster runtime", min(ratios.values())),
+        (
+            "First result with a cold cache, median ms: nogpu, PoCL, Intel",
+            ", ".join(map(median_first, ["nogpu", "pocl", "intel"])),
+        ),
+    ]
+    figures += [
+        (f"Two workers against one, {name}", alone["1"][name]["nogpu_ms"] / alone["2"][name]["nogpu_ms"])
+        for name in COMPUTE_BOUND
+    ]
+    for name, row in results.items():
+        if name.startswith("bandwidth"):
+            figures.append((f"Share of the host's {name}", f"{row['openmp_ms'] / row['nogpu_ms']:.0%}"))
+        elif name not in timed:
+            figures.append(
+                (f"{name}, ms: nogpu, PoCL, Intel", ", ".join(f"{row[c]:.1f}" for c in columns[:3]))
+            )
+    table(["Measure", "Figure"], figures)
+
+
+def whole_program(command: Sequence[str | Path], cache: str) -> tuple[float, float]:
+    """Milliseconds (those that it prints, if it does) and peak megabytes."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [NOGPU, "run", *command], env=os.environ | {"NOGPU_CACHE_DIR": cache}, stdout=subprocess.PIPE
+    )
+    assert process.stdout is not None
+    printed = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise subprocess.CalledProcessError(status, process.args)
+    return float(printed) if printed else (time.perf_counter() - start) * 1000, usage.ru_maxrss / 1024
+
+
+def first_result() -> None:
+    program = build("first_result")
+    cases = [
+        ("One kernel, warm cache", ["kernel"], True),
+        ("One kernel, cold cache", ["kernel"], False),
+        ("CUB radix sort of 1,000 keys, cold cache", ["sort"], False),
+        ("Load 100,000 instructions and run a small kernel, cold cache", ["module", "100000"], False),
+        ("The same with 1,000,000", ["module", "1000000"], False),
+    ]
+    body = []
+    for title, arguments, warm in cases:
+        with tempfile.TemporaryDirectory() as folder:
+            caches = [folder if warm else f"{folder}/{n}" for n in range(REPEATS + 1)]
+            runs = [whole_program([program, *arguments], cache) for cache in caches][1:]
+        body.append([title, *(round(statistics.median(column)) for column in zip(*runs, strict=True))])
+    table(["Program", "ms", "Peak MB"], body)
+
+
+def latency() -> None:
+    table(["API cost", "Figure", "Unit"], (line.split("\t") for line in run(build("latency")).splitlines()))
+
+
+def libraries() -> None:
+    results = rows(build("libraries")).values()
+    table(
+        ["Case", "nogpu, ms", "Host, ms", "The host's way", "Against the host"],
+        (
+            [r["name"], r["nogpu_ms"], r["host_ms"], f"`{r['host']}`", f"{r['host_ms'] / r['nogpu_ms']:.2f}x"]
+            for r in results
+        ),
+    )
+
+
+PARTS: dict[str, Callable[[], None]] = {
+    part.__name__: part for part in [kernels, first_result, latency, libraries]
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"any of {', '.join(PARTS)}")
+    parts = parser.parse_args().parts
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
+    for part in parts:
+        PARTS[part]()
+
+
+if __name__ == "__main__":
+    main()
