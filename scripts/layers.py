@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROWS = [
     ["cli"],
-    ["toolchain"],
+    ["libs", "toolchain"],
     ["runtime"],
     ["driver", "nvml"],
     ["device"],

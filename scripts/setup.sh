@@ -45,20 +45,33 @@ install_toolkit() {
   mv build/toolkit.partial build/toolkit
 }
 
+# The records of the packages move last, for the same reason.
+install_headers() {
+  rm -rf build/headers.partial
+  pip_install --no-deps --target build/headers.partial -r scripts/header-requirements.txt
+  cp -r build/headers.partial/nvidia/*/include build/toolkit/nvidia/cu13/
+  cp -r build/headers.partial/*.dist-info build/toolkit/
+  rm -rf build/headers.partial
+}
+
 debian=()
 if command -v dpkg-query >/dev/null; then
   mapfile -t debian < <(missing_debian_packages)
 else
   echo "This is not Debian: install the equivalents of scripts/debian-packages.txt yourself." >&2
 fi
-needs_python=true needs_toolkit=true
+needs_python=true needs_toolkit=true needs_headers=true
 if holds_pins python-requirements.txt "$(echo build/venv/lib/python*/site-packages)"; then needs_python=false; fi
 if holds_pins toolkit-requirements.txt build/toolkit; then needs_toolkit=false; fi
+if ! $needs_toolkit && holds_pins header-requirements.txt build/toolkit; then needs_headers=false; fi
 
 if [ ${#debian[@]} != 0 ]; then announce "with apt-get, as root" "${debian[*]}"; fi
 if $needs_python; then announce "from PyPI into build/venv" "$(listed python-requirements.txt)"; fi
 if $needs_toolkit; then
   announce "from PyPI into build/toolkit, under NVIDIA's licence" "$(listed toolkit-requirements.txt)"
+fi
+if $needs_headers; then
+  announce "the headers of these, likewise" "$(listed header-requirements.txt)"
 fi
 
 if [ ${#debian[@]} != 0 ]; then install_debian_packages "${debian[@]}"; fi
@@ -67,3 +80,4 @@ if $needs_python; then
   pip_install -r scripts/python-requirements.txt
 fi
 if $needs_toolkit; then install_toolkit; fi
+if $needs_headers; then install_headers; fi

@@ -18,6 +18,9 @@ struct NogpuChunks {
   void* data;
 };
 
+// Memory as the kernels of one context see it.
+struct NogpuMemory;
+
 extern "C" {
 
 // Queues the work as if it were a kernel. A capturing stream records it, and then each replay runs it again.
@@ -26,6 +29,13 @@ CUresult nogpuLaunchChunks(CUstream stream, const NogpuChunks* work);
 // Where host code reaches bytes that a kernel in `stream` could touch. Error 700 if it could not.
 // The answer holds for as long as the memory stays allocated.
 CUresult nogpuTranslate(void** host, CUdeviceptr address, std::size_t size, CUstream stream);
+
+// For work that translates as it runs, because it reads pointers from memory or may be replayed.
+CUresult nogpuRetainMemory(NogpuMemory** memory, CUstream stream);
+void nogpuReleaseMemory(NogpuMemory* memory);
+// As nogpuTranslate, but chunks may call it. On failure it returns null and describes the bytes in `why`.
+void* nogpuReach(const NogpuMemory* memory, CUdeviceptr address, std::size_t size, char* why,
+                 std::size_t capacity);
 
 // Sets whether stream 0 is the calling thread's own stream, and returns the earlier setting.
 bool nogpuExchangePerThreadDefault(bool perThread);

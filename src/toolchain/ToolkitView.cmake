@@ -53,6 +53,14 @@ configure_file(nvcc.profile "${view}/libexec/nvcc.profile" COPYONLY)
 configure_file(nvcc.profile "${view}/bin/nvcc.profile" COPYONLY)
 
 file(GLOB libraries "${NOGPU_TOOLKIT}/lib/lib*" "${NOGPU_TOOLKIT}/lib64/lib*")
+# nogpu's builds of the maths libraries stand in for any that the toolkit has.
+list(FILTER libraries EXCLUDE REGEX "/lib(cublas|cublasLt|cusparse|nvjpeg)[._][^/]*$")
+foreach(library cublas.so.13 cublasLt.so.13 cusparse.so.12 nvjpeg.so.13)
+  cmake_path(GET library STEM name)
+  nogpu_view_link(lib/lib${library} ../../lib/lib${library})
+  nogpu_view_link(lib/lib${name}.so ../../lib/lib${library})
+  file(CONFIGURE OUTPUT "${view}/lib/lib${name}_static.a" CONTENT "INPUT(\"${view}/lib/lib${name}.so\")\n")
+endforeach()
 foreach(library IN LISTS libraries)
   cmake_path(GET library FILENAME name)
   # Programs link against NVIDIA's runtime, so that they stay ordinary CUDA binaries, but load nogpu's.

@@ -45,7 +45,8 @@ std::string libraryName(std::string_view word) {
 
 bool namesCudaLibrary(const std::string& word) {
   const std::string name = libraryName(word);
-  return name == "cuda" || name == "cudart" || name == "cudart_static";
+  return name == "cuda" || name == "cudart" || name == "cudart_static" || name.starts_with("cublas") ||
+         name.starts_with("cusparse") || name.starts_with("nvjpeg");
 }
 
 bool hasAny(const Command& words, std::initializer_list<std::string_view> options) {

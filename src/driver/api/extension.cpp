@@ -6,6 +6,21 @@
 using namespace nogpu;
 using namespace nogpu::driver;
 
+struct NogpuMemory {
+  std::shared_ptr<Execution> context;
+};
+
+namespace {
+
+std::string describeUnreachable(const device::DeviceView& memory, CUdeviceptr address, std::size_t size) {
+  const bool startsWell = memory.translate(address, 1) != nullptr;
+  return fmt::format("{} bytes that the device cannot reach: they {} {}", size,
+                     startsWell ? "end at" : "start at",
+                     memory.describe(startsWell ? address + size - 1 : address));
+}
+
+}  // namespace
+
 CUresult nogpuLaunchChunks(CUstream stream, const NogpuChunks* work) {
   return entryBeforeInit([&] {
     const std::shared_ptr<void> data(deref(work).data, [release = work->release](void* last) {
@@ -29,11 +44,23 @@ CUresult nogpuTranslate(void** host, CUdeviceptr address, std::size_t size, CUst
     const device::DeviceView& memory = context->execution()->view;
     deref(host) = memory.translate(address, size);
     if (*host != nullptr) return;
-    const bool startsWell = memory.translate(address, 1) != nullptr;
-    fail(CUDA_ERROR_ILLEGAL_ADDRESS,
-         "a library call was given {} bytes that the device cannot reach: they {} {}", size,
-         startsWell ? "end at" : "start at", memory.describe(startsWell ? address + size - 1 : address));
+    fail(CUDA_ERROR_ILLEGAL_ADDRESS, "a library call was given {}",
+         describeUnreachable(memory, address, size));
   });
+}
+
+CUresult nogpuRetainMemory(NogpuMemory** memory, CUstream stream) {
+  return entry([&] { deref(memory) = new NogpuMemory{resolveStream(stream).context->execution()}; });
+}
+
+void nogpuReleaseMemory(NogpuMemory* memory) { delete memory; }
+
+void* nogpuReach(const NogpuMemory* memory, CUdeviceptr address, std::size_t size, char* why,
+                 std::size_t capacity) {
+  const device::DeviceView& view = memory->context->view;
+  void* host = view.translate(address, size);
+  if (host == nullptr) copyText(describeUnreachable(view, address, size), why, capacity);
+  return host;
 }
 
 bool nogpuExchangePerThreadDefault(bool perThread) {
