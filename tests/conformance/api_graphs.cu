@@ -474,6 +474,22 @@ TEST_CASE(graphMemoryLivesBetweenItsNodes) {
   for (int round = 0; round < 2; ++round) CHECK_EQ(replay(executable, result.get()), 5);
 }
 
+TEST_CASE(graphsInOneStreamShareTheirMemory) {
+  constexpr std::size_t kBytes = 64 << 20;
+  cudaStream_t stream = newStream();
+  for (int i = 0; i < 3; ++i) {
+    cudaGraph_t graph = captured(stream, [&] {
+      void* memory = nullptr;
+      CHECK_OK(cudaMallocAsync(&memory, kBytes, stream));
+      CHECK_OK(cudaFreeAsync(memory, stream));
+    });
+    CHECK_OK(cudaGraphLaunch(instantiate(graph), stream));
+  }
+  std::uint64_t used = 0;
+  CHECK_OK(cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrUsedMemCurrent, &used));
+  CHECK_EQ(used, kBytes);
+}
+
 TEST_CASE(aUserObjectOutlivesEveryLaunchThatHoldsIt) {
   static std::atomic<int> destroyed = 0;
   const Gate gate;

@@ -35,7 +35,24 @@ std::uint64_t nowInNanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+struct SpareMemory {
+  void* memory = nullptr;
+  std::size_t bytes = 0;
+  std::align_val_t alignment{};
+};
+thread_local SpareMemory spare;
+
 }  // namespace
+
+void* BlockTask::operator new(std::size_t bytes, std::align_val_t alignment) {
+  if (spare.bytes == bytes && spare.alignment == alignment) return std::exchange(spare, {}).memory;
+  return ::operator new(bytes, alignment);
+}
+
+void BlockTask::operator delete(void* memory, std::size_t bytes, std::align_val_t alignment) {
+  const SpareMemory older = std::exchange(spare, {memory, bytes, alignment});
+  if (older.memory != nullptr) ::operator delete(older.memory, older.alignment);
+}
 
 BlockTask::BlockTask(const BlockPlace& place, const abi::Calls& calls)
     : GridTask(place.grid, place.worker, place.executable),

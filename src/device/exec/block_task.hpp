@@ -22,6 +22,10 @@ class BlockTask : public GridTask {
  public:
   BlockTask(const BlockPlace& place, const abi::Calls& calls);
   ~BlockTask() override;
+  // Each worker keeps the memory of its last task: so large and aligned a block is slow to get from malloc.
+  static void* operator new(std::size_t bytes, std::align_val_t alignment);
+  static void operator delete(void* memory, std::size_t bytes, std::align_val_t alignment);
+
   BlockTask(const BlockTask&) = delete;
   BlockTask& operator=(const BlockTask&) = delete;
 

@@ -24,6 +24,7 @@ class Grid : public Job {
   void begin(std::function<void(std::optional<Error>)> done, Overlap overlap);
 
   const Launch& launch() const { return launch_; }
+  Launch takeLaunch() && { return std::move(launch_); }
   // The exact engine's code gives way to vector code once that is compiled.
   const Executable& bestExecutable();
   Dim3 clusterSize() const { return launch_.cluster.value_or(Dim3{}); }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "device/exec/own_threads.hpp"
+#include "device/exec/repeated_launch.hpp"
 #include "support/log.hpp"
 
 namespace nogpu::device {
@@ -97,13 +98,10 @@ CommandPtr makeKernelRun(std::shared_ptr<Grid> grid) {
 }
 
 CommandPtr makeKernelReplay(Launch launch) {
-  prepareGrid(launch);  // so that errors show, and compiling is done, before the first run
-  return makeCommand([launch = std::move(launch)](Activity& activity) {
+  return makeCommand([repeated = RepeatedLaunch(std::move(launch))](Activity& activity) mutable {
     if (activity.context().aborted()) return Progress::Finished;
     try {
-      Launch run = launch;
-      run.priority = activity.priority();
-      return runGrid(prepareGrid(std::move(run)), activity);
+      return runGrid(repeated.nextGrid(activity.priority()), activity);
     } catch (const Error& error) {
       abortContext(activity.context(), error.code(), fmt::format("a graph's kernel: {}", error.what()));
       return Progress::Finished;

@@ -97,7 +97,7 @@ Executable::Executable(const Graph& graph, std::uint64_t instantiateFlags)
 void Executable::upload(const Queue& queue) {
   const std::scoped_lock lock(mutex_);
   prepare();
-  GraphMemory::back(memoryUses_);
+  GraphMemory::back(memoryUses_, queue);
   lastLaunch_ = queue.submit({.after = {&lastLaunch_, 1}});
 }
 
@@ -108,7 +108,8 @@ void Executable::launch(const Queue& queue) {
     if (owner.id() != queue.context->id()) owner.context()->checkHealthy();
   }
   if (!memoryUses_.empty())
-    GraphMemory::beginLaunch(memoryUses_, (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0);
+    GraphMemory::beginLaunch(memoryUses_, (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0,
+                             queue);
   if (!plan_) {
     std::vector<device::CommandPtr> parts;
     for (const auto& condition : allConditions(graph_)) {

@@ -112,21 +112,44 @@ void GraphMemory::setBacked(bool backed) {
     (*figures)[placement_.device].add(backed ? bytes : -bytes);
 }
 
-void GraphMemory::back(std::span<const Use> uses) {
-  const std::scoped_lock lock(registry().mutex);
-  const auto backAll = [&] {
-    for (const Use& use : uses) use.memory->setBacked(true);
-  };
-  try {
-    backAll();
-  } catch (const Error&) {
-    // Graphs that are not running give their memory up to the one that is about to.
-    for (CUdevice device = 0; std::cmp_less(device, state().devices.size()); ++device) trim(device);
-    backAll();
-  }
+bool GraphMemory::isSpare(std::optional<std::uint64_t> stream) const {
+  return !selfWhileLive_ && launchesBeginning_ == 0 &&
+         (lastStream_ == stream || !device::isPending(lastUse_));
 }
 
-void GraphMemory::beginLaunch(std::span<const Use> uses, bool autoFree) {
+// Shared pointers, because letting one go may change the registry.
+std::vector<std::shared_ptr<GraphMemory>> GraphMemory::all() {
+  std::vector<std::shared_ptr<GraphMemory>> found;
+  for (const auto& [address, entry] : registry().byAddress) {
+    if (auto memory = entry.lock()) found.push_back(std::move(memory));
+  }
+  return found;
+}
+
+// Graphs that cannot run at the same time share memory on a GPU, so spare memory gives up its place. It keeps
+// its host pages until it is trimmed, since graphs that take turns would otherwise spend their time on page
+// faults.
+void GraphMemory::back(std::span<const Use> uses, const Queue& queue) {
+  const std::scoped_lock lock(registry().mutex);
+  if (std::ranges::all_of(uses, [](const Use& use) { return use.memory->charge_.has_value(); })) return;
+  std::set<const GraphMemory*> own;
+  std::map<CUdevice, std::int64_t> missing;
+  for (const Use& use : uses) {
+    const GraphMemory& memory = *use.memory;
+    if (own.insert(&memory).second && !memory.charge_)
+      missing[memory.placement_.device] += memory.region_->range().size;
+  }
+  for (const auto& other : all()) {
+    std::int64_t& bytes = missing[other->placement_.device];
+    if (bytes <= 0 || !other->charge_ || own.contains(other.get()) || !other->isSpare(queue.stream->id))
+      continue;
+    other->setBacked(false);
+    bytes -= other->region_->range().size;
+  }
+  for (const Use& use : uses) use.memory->setBacked(true);
+}
+
+void GraphMemory::beginLaunch(std::span<const Use> uses, bool autoFree, const Queue& queue) {
   const std::scoped_lock lock(registry().mutex);
   std::map<GraphMemory*, bool> live;
   for (const Use& use : uses) {
@@ -140,8 +163,9 @@ void GraphMemory::beginLaunch(std::span<const Use> uses, bool autoFree) {
     }
     isLive = !use.frees;
   }
-  back(uses);
+  back(uses, queue);
   for (const Use& use : uses) {
+    use.memory->lastStream_ = queue.stream->id;
     use.memory->selfWhileLive_ = live[use.memory.get()] ? use.memory : nullptr;
     ++use.memory->launchesBeginning_;
   }
@@ -157,21 +181,22 @@ void GraphMemory::noteUse(std::span<const Use> uses, const device::TaskPtr& task
 
 void GraphMemory::free(CUdeviceptr address, const Queue* queue) {
   const Use use{at(address), true};
-  if (const std::scoped_lock lock(registry().mutex); !use.memory->selfWhileLive_) {
-    fail(CUDA_ERROR_INVALID_VALUE, "the pointer to free is a graph's allocation that is not live");
+  {
+    const std::scoped_lock lock(registry().mutex);
+    if (!std::exchange(use.memory->selfWhileLive_, nullptr)) {
+      fail(CUDA_ERROR_INVALID_VALUE, "the pointer to free is a graph's allocation that is not live");
+    }
+    if (queue == nullptr) return;
+    use.memory->lastStream_ = queue->stream->id;
+    ++use.memory->launchesBeginning_;
   }
-  beginLaunch({&use, 1}, false);
-  noteUse({&use, 1}, queue != nullptr ? queue->submit({device::makeAction([use] {})}) : nullptr);
+  noteUse({&use, 1}, queue->submit({device::makeAction([use] {})}));
 }
 
 void GraphMemory::trim(CUdevice device) {
   const std::scoped_lock lock(registry().mutex);
-  std::vector<std::shared_ptr<GraphMemory>> all;  // letting one go may change the registry
-  for (const auto& [address, memory] : registry().byAddress) all.push_back(memory.lock());
-  for (const auto& memory : all) {
-    if (!memory || memory->placement_.device != device || !memory->charge_) continue;
-    if (memory->selfWhileLive_ || memory->launchesBeginning_ > 0 || device::isPending(memory->lastUse_))
-      continue;
+  for (const auto& memory : all()) {
+    if (memory->placement_.device != device || !memory->isSpare(std::nullopt)) continue;
     memory->setBacked(false);
     memory->region_->discardPages();
   }

@@ -11,7 +11,7 @@
 namespace nogpu::driver {
 
 // The addresses of an allocation node. They stay the same for as long as a graph holds them or they are live.
-// The memory counts against the device from the first launch until it is trimmed.
+// It counts against the device from a launch until it is trimmed, or another graph takes its place.
 class GraphMemory {
  public:
   // What a launch does to it.
@@ -36,9 +36,9 @@ class GraphMemory {
   bool reuseFor(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& request, unsigned graphId);
 
   // Counts the memory against its device. Throws Error 2.
-  static void back(std::span<const Use> uses);
+  static void back(std::span<const Use> uses, const Queue& queue);
   // Checks that a launch may do these in this order, then backs the memory and notes what is live after it.
-  static void beginLaunch(std::span<const Use> uses, bool autoFree);
+  static void beginLaunch(std::span<const Use> uses, bool autoFree, const Queue& queue);
   static void noteUse(std::span<const Use> uses, const device::TaskPtr& task);
   // Frees live memory from outside a graph. With no queue it is freed at once.
   static void free(CUdeviceptr address, const Queue* queue);
@@ -50,6 +50,9 @@ class GraphMemory {
  private:
   GraphMemory(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& request, unsigned graphId);
   void setBacked(bool backed);
+  // Whether no work needs it, apart from any that comes earlier in `stream`.
+  bool isSpare(std::optional<std::uint64_t> stream) const;
+  static std::vector<std::shared_ptr<GraphMemory>> all();
 
   const Placement placement_;
   const device::AccessList access_;
@@ -60,6 +63,7 @@ class GraphMemory {
   std::optional<device::Charge> charge_;
   std::shared_ptr<GraphMemory> selfWhileLive_;
   device::TaskPtr lastUse_;
+  std::uint64_t lastStream_ = 0;
   int launchesBeginning_ = 0;
 };
 
