@@ -2,7 +2,7 @@
 JOBS ?= $(shell nproc)
 TOOLS := build/venv/bin
 
-.PHONY: all setup configure demo test test-gpu lint format bench clean
+.PHONY: all setup configure demo test test-clients test-gpu lint format bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -17,10 +17,14 @@ configure: setup
 demo: all
 	build/bin/nogpu run --stats examples/mandelbrot.cu
 
-test: all
+test: all test-clients
 	cmake --build build -j $(JOBS) --target tests
 	ctest --preset default -j $(JOBS) --no-tests=error
 	$(TOOLS)/python -m pytest -n $(JOBS)
+
+test-clients: all
+	@scripts/setup.sh clients
+	NOGPU_CACHE_DIR=build/test-cache build/bin/nogpu run build/clients/bin/python -m pytest -n $(JOBS) tests/clients
 
 test-gpu:
 	@scripts/test-gpu.sh
@@ -37,4 +41,4 @@ bench: all
 
 # Keeps the downloaded packages.
 clean:
-	test ! -d build || find build -mindepth 1 -maxdepth 1 ! -name toolkit ! -name venv -exec rm -rf {} +
+	test ! -d build || find build -mindepth 1 -maxdepth 1 ! -name toolkit ! -name venv ! -name clients -exec rm -rf {} +

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Says what is missing, then installs it: Debian packages on the system, and PyPI packages under build/.
+# With the argument `clients`, installs only the Python clients that tests/clients needs.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -53,6 +54,13 @@ install_headers() {
   cp -r build/headers.partial/*.dist-info build/toolkit/
   rm -rf build/headers.partial
 }
+
+if [ "${1:-}" = clients ]; then
+  holds_pins client-requirements.txt "$(echo build/clients/lib/python*/site-packages)" && exit
+  announce "from PyPI into build/clients" "$(listed client-requirements.txt)"
+  python3 -m venv --clear build/clients
+  exec build/clients/bin/python -m pip install --disable-pip-version-check -r scripts/client-requirements.txt
+fi
 
 debian=()
 if command -v dpkg-query >/dev/null; then

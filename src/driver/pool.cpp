@@ -187,8 +187,8 @@ void Pool::grant(const CUmemAccessDesc* grants, std::size_t count) {
   const std::scoped_lock lock(mutex_);
   device::AccessList changed = access_;
   grantAccess(changed, grants, count, placement);
-  if (!changed.writes(placement.owner()))
-    fail(CUDA_ERROR_INVALID_DEVICE, "a pool's own location always keeps full access");
+  // Refused without a message, because cuda.core tries this whenever it destroys a pool.
+  require(changed.writes(placement.owner()), CUDA_ERROR_INVALID_DEVICE);
   access_ = changed;
   allocator_.setAccess(access_);
   for (const auto& imported : importedPages_) {

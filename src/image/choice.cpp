@@ -8,6 +8,7 @@
 
 #include "image/cubin.hpp"
 #include "image/fatbin.hpp"
+#include "image/grid_groups.hpp"
 #include "image/origins.hpp"
 #include "image/ptx_header.hpp"
 #include "support/error.hpp"
@@ -207,7 +208,7 @@ Selection chooseFromLinked(std::string_view linked, const std::vector<std::strin
 
 std::vector<std::string> chooseForLink(std::string_view fatbin, Target target) {
   const Entries entries = readFatbin(fatbin);
-  if (isDeviceRuntime(entries)) return {};
+  if (isDeviceRuntime(entries)) return {std::string(gridGroupFunctions())};
   if (!offersCode(entries, target.sm)) failCannotLink(offeredTargets(entries), target);
   Selection selection;
   addPtx(selection, entries, target.sm);

@@ -23,7 +23,7 @@ Selection chooseFromFatbin(std::string_view fatbin, Machine machine);
 Selection chooseFromLinked(std::string_view linked, const std::vector<std::string_view>& parts,
                            Machine machine);
 
-// The PTX that a fatbin gives to a link for `target`. None for the device runtime, which nogpu supplies.
+// The PTX that a fatbin gives to a link for `target`. For the device runtime, nogpu's own.
 std::vector<std::string> chooseForLink(std::string_view fatbin, machine::Target target);
 // The same for a cubin.
 std::vector<std::string> chooseCubinForLink(std::string_view cubin, machine::Target target);

@@ -48,7 +48,8 @@ std::uint64_t GpuStatus::usedBytes() const {
 }
 
 std::optional<GpuStatus> findGpuByUuid(std::string_view uuid) {
-  return findGpu([&](const GpuStatus& gpu) { return gpu.uuid() == uuid; });
+  return findGpu(
+      [&](const GpuStatus& gpu) { return gpu.uuid() == uuid || gpu.uuid() == fmt::format("GPU-{}", uuid); });
 }
 
 std::optional<GpuStatus> findGpuByBusId(const std::string& busId) {

@@ -30,6 +30,7 @@ class GpuStatus {
   int index_;
 };
 
+// The "GPU-" may be left out, as cuda.core does.
 std::optional<GpuStatus> findGpuByUuid(std::string_view uuid);
 // Takes "DOMAIN:BUS:DEVICE.FUNCTION"; the domain and the function may be left out.
 std::optional<GpuStatus> findGpuByBusId(const std::string& busId);

@@ -14,7 +14,7 @@ target_link_libraries(nvidia-ml PRIVATE nogpu_machine)
 # With this, nvml.h declares every version of a function under its own symbol.
 target_compile_definitions(nvidia-ml PRIVATE NVML_NO_UNVERSIONED_FUNC_DEFS)
 # An entry whose parameters differ from the header's would silently be a C++ overload.
-set_source_files_properties(devices.cpp system.cpp usage.cpp PROPERTIES COMPILE_OPTIONS -Wmissing-prototypes)
+set_source_files_properties(devices.cpp system.cpp topology.cpp usage.cpp PROPERTIES COMPILE_OPTIONS -Wmissing-prototypes)
 target_compile_options(nvidia-ml PRIVATE -Wno-deprecated-declarations)
 set_target_properties(nvidia-ml PROPERTIES SOVERSION 1)
 nogpu_export_functions(nvidia-ml "" ${functions})

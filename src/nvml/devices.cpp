@@ -1,10 +1,4 @@
 // Finding GPUs, and what does not change about them.
-#include <sched.h>
-
-#include <algorithm>
-#include <climits>
-
-#include "machine/attributes.hpp"
 #include "nvml/entry.hpp"
 
 using namespace nogpu;
@@ -12,8 +6,6 @@ using namespace nogpu::nvml;
 using machine::GpuStatus;
 
 namespace {
-
-nvmlEnableState_t stateOf(bool enabled) { return enabled ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED; }
 
 bool isDataCentre(const GpuStatus& gpu) { return gpu.attribute(CU_DEVICE_ATTRIBUTE_ECC_ENABLED) != 0; }
 
@@ -38,18 +30,6 @@ void describePci(const GpuStatus& gpu, PciInfo& pci) {
   pci.device = gpu.attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID);
   pci.pciDeviceId = gpu.attribute(CU_DEVICE_ATTRIBUTE_GPU_PCI_DEVICE_ID);
   pci.pciSubSystemId = gpu.attribute(CU_DEVICE_ATTRIBUTE_GPU_PCI_SUBSYSTEM_ID);
-}
-
-// Every core that the process may use runs its kernels, so all of them are near every GPU.
-void reportCores(unsigned wordCount, unsigned long* words) {
-  constexpr int kWordBits = sizeof(unsigned long) * CHAR_BIT;
-  require(wordCount > 0 && words != nullptr);
-  cpu_set_t cores;
-  require(sched_getaffinity(0, sizeof cores, &cores) == 0, NVML_ERROR_UNKNOWN);
-  std::fill_n(words, wordCount, 0);
-  for (unsigned core = 0; core < CPU_SETSIZE && core / kWordBits < wordCount; ++core) {
-    if (CPU_ISSET(core, &cores)) words[core / kWordBits] |= 1UL << (core % kWordBits);
-  }
 }
 
 }  // namespace
@@ -212,47 +192,4 @@ nvmlReturn_t nvmlDeviceIsMigDeviceHandle(nvmlDevice_t device, unsigned* isMig) {
 
 nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned* count) {
   return answer(device, count, 0);
-}
-
-nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t* active) {
-  return gpuEntry(device, [&](const GpuStatus& gpu) {
-    require(gpu.profile().nvlinkCount > 0, NVML_ERROR_NOT_SUPPORTED);
-    require(std::cmp_less(link, gpu.profile().nvlinkCount));
-    deref(active) = stateOf(machine::settings().gpuCount > 1);
-  });
-}
-
-nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t first, nvmlDevice_t second, nvmlGpuP2PCapsIndex_t capability,
-                                    nvmlGpuP2PStatus_t* status) {
-  return gpuEntry(first, [&](const GpuStatus& gpu) {
-    gpuOf(second);
-    require(capability < NVML_P2P_CAPS_INDEX_UNKNOWN);
-    const bool needsNvlink =
-        capability == NVML_P2P_CAPS_INDEX_NVLINK || capability == NVML_P2P_CAPS_INDEX_ATOMICS;
-    const bool able =
-        machine::supportsPeerAccess(gpu.profile()) && (!needsNvlink || gpu.profile().nvlinkCount > 0);
-    deref(status) = able ? NVML_P2P_STATUS_OK : NVML_P2P_STATUS_NOT_SUPPORTED;
-  });
-}
-
-nvmlReturn_t nvmlDeviceGetCpuAffinityWithinScope(nvmlDevice_t device, unsigned wordCount,
-                                                 unsigned long* cores, nvmlAffinityScope_t scope) {
-  return gpuEntry(device, [&](const GpuStatus&) {
-    require(scope <= NVML_AFFINITY_SCOPE_SOCKET);
-    reportCores(wordCount, cores);
-  });
-}
-
-nvmlReturn_t nvmlDeviceGetCpuAffinity(nvmlDevice_t device, unsigned wordCount, unsigned long* cores) {
-  return nvmlDeviceGetCpuAffinityWithinScope(device, wordCount, cores, NVML_AFFINITY_SCOPE_NODE);
-}
-
-// The machine has one NUMA node.
-nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned wordCount, unsigned long* nodes,
-                                         nvmlAffinityScope_t scope) {
-  return gpuEntry(device, [&](const GpuStatus&) {
-    require(wordCount > 0 && nodes != nullptr && scope <= NVML_AFFINITY_SCOPE_SOCKET);
-    std::fill_n(nodes, wordCount, 0);
-    nodes[0] = 1;
-  });
 }

@@ -100,8 +100,9 @@ Variables preloadVariables(const std::string& program) {
   const bool isPath = program.find('/') != std::string::npos;
   const auto folders = rpathFolders(isPath ? fs::path(program) : findInPath(program).value_or(""));
   std::vector<std::string> libraries;
-  for (const char* name : {"libcuda.so.1", "libcudart.so.13", "libcublas.so.13", "libcublasLt.so.13",
-                           "libcusparse.so.12", "libnvjpeg.so.13"}) {
+  for (const char* name :
+       {"libcuda.so.1", "libcudart.so.13", "libcublas.so.13", "libcublasLt.so.13", "libcusparse.so.12",
+        "libnvjpeg.so.13", "libnvrtc.so.13", "libnvJitLink.so.13", "libnvidia-ml.so.1"}) {
     const fs::path own = installRoot() / "lib" / name;
     const auto holdsAnother = [&](const fs::path& folder) {
       std::error_code ignored;

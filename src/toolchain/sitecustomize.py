@@ -1,16 +1,19 @@
 """Python's start-up hook under `nogpu run`, which puts this file's folder first on PYTHONPATH.
 
-Python packages load the libraries in NVIDIA's wheels by their full paths, so LD_LIBRARY_PATH has no say. This
-gives ctypes nogpu's library of the same name instead.
+LD_LIBRARY_PATH has no say where packages load the libraries in NVIDIA's wheels by their full paths, nor where
+cuda.bindings calls its own static runtime. This leads both to nogpu's libraries.
 """
 
 from __future__ import annotations
 
 import os
 import sys
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 
 TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from types import ModuleType
     from typing import Any
 
 HERE = os.path.dirname(os.path.realpath(__file__))
@@ -43,10 +46,47 @@ def redirect_ctypes() -> None:
     setattr(ctypes.CDLL, "__init__", load_stand_in)  # noqa: B010 (mypy forbids the assignment)
 
 
+class SharedRuntimeLoader(ExtensionFileLoader):
+    """Loads the layer of cuda.bindings that calls the static runtime, which cannot run on nogpu.
+
+    The layers above it, and cuda.core, reach it through Cython's table of C functions. Each has the signature
+    of the runtime function that it is named after, so the shared runtime's can take its place.
+    """
+
+    # The module has had two names.
+    MODULES = ("cuda.bindings._internal.runtime", "cuda.bindings._bindings.cyruntime")
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in cls.MODULES:
+            return None
+        # Other major versions lay out their structures differently.
+        if not getattr(sys.modules.get("cuda.bindings"), "__version__", "").startswith("13."):
+            return None
+        spec = PathFinder.find_spec(name, path, target)
+        if spec is not None and isinstance(spec.loader, ExtensionFileLoader):
+            spec.loader = cls(name, spec.loader.path)
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        import ctypes
+
+        super().exec_module(module)
+        runtime = ctypes.CDLL(os.path.join(LIBRARIES, "libcudart.so.13"))
+        prototype = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
+        set_pointer = prototype(("PyCapsule_SetPointer", ctypes.pythonapi))
+        per_thread = os.environ.get("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "").strip("0 ")
+        suffixes = ["_ptsz", "_ptds", ""] if per_thread else [""]
+        for name, capsule in getattr(module, "__pyx_capi__", {}).items():
+            symbols = [name[1:] + suffix for suffix in suffixes if hasattr(runtime, name[1:] + suffix)]
+            if name.startswith("_cuda") and symbols:
+                set_pointer(capsule, ctypes.cast(runtime[symbols[0]], ctypes.c_void_p))
+
+
 def run_hidden_hook() -> None:
     """Python imports only the first sitecustomize on its path, so this runs the one that it would have."""
-    from importlib.machinery import PathFinder
-
     folders = [os.path.realpath(folder) for folder in sys.path]
     later = folders[folders.index(HERE) :] if HERE in folders else []
     spec = PathFinder.find_spec("sitecustomize", [folder for folder in later if folder != HERE])
@@ -58,4 +98,5 @@ def run_hidden_hook() -> None:
 
 
 redirect_ctypes()
+sys.meta_path.insert(0, SharedRuntimeLoader)
 run_hidden_hook()

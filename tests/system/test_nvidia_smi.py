@@ -12,7 +12,8 @@ from conftest import Nogpu
 HOLDER = """
 import ctypes, os, sys
 cuda, context, memory = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
-assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == cuda.cuCtxSetCurrent(context) == 0
+assert cuda.cuInit(0) == cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0) == 0
+assert cuda.cuCtxSetCurrent(context) == 0
 assert cuda.cuMemAlloc_v2(ctypes.byref(memory), ctypes.c_size_t(100 << 20)) == 0
 print(flush=True)
 input()
@@ -40,7 +41,8 @@ int main(void) {
   assert(nvmlDeviceGetHandleByIndex(1, &gpu) == NVML_SUCCESS);
 
   char text[96], name[96];
-  assert(cuInit(0) == 0 && cuDeviceGetPCIBusId(text, sizeof text, 0) == 0 && cuDeviceGetName(name, sizeof name, 0) == 0);
+  assert(cuInit(0) == 0 && cuDeviceGetPCIBusId(text, sizeof text, 0) == 0);
+  assert(cuDeviceGetName(name, sizeof name, 0) == 0);
   assert(nvmlDeviceGetHandleByPciBusId(text, &same) == NVML_SUCCESS && same == gpu);
   assert(nvmlDeviceGetName(gpu, text, sizeof text) == NVML_SUCCESS && strcmp(text, name) == 0);
   assert(nvmlDeviceGetName(gpu, text, 4) == NVML_ERROR_INSUFFICIENT_SIZE);
@@ -48,7 +50,13 @@ int main(void) {
   assert(nvmlDeviceGetName((nvmlDevice_t)text, text, sizeof text) == NVML_ERROR_INVALID_ARGUMENT);
   assert(nvmlDeviceGetUUID(gpu, text, sizeof text) == NVML_SUCCESS);
   assert(nvmlDeviceGetHandleByUUID(text, &same) == NVML_SUCCESS && same == gpu);
+  assert(nvmlDeviceGetHandleByUUID(text + strlen("GPU-"), &same) == NVML_SUCCESS && same == gpu);
   assert(nvmlDeviceGetHandleByUUID("GPU-0", &same) == NVML_ERROR_NOT_FOUND);
+
+  nvmlDevice_t near[2];
+  assert(nvmlSystemGetTopologyGpuSet(0, &count, near) == NVML_SUCCESS && count == 2 && near[1] == gpu);
+  assert(nvmlDeviceGetTopologyNearestGpus(gpu, NVML_TOPOLOGY_SYSTEM, &count, near) == NVML_SUCCESS);
+  assert(count == 1 && near[0] != gpu);
 
   CUcontext context;
   CUdeviceptr memory;
@@ -63,7 +71,8 @@ int main(void) {
 
   nvmlProcessInfo_t process;
   count = 0;
-  assert(nvmlDeviceGetComputeRunningProcesses(gpu, &count, NULL) == NVML_ERROR_INSUFFICIENT_SIZE && count == 1);
+  assert(nvmlDeviceGetComputeRunningProcesses(gpu, &count, NULL) == NVML_ERROR_INSUFFICIENT_SIZE);
+  assert(count == 1);
   assert(nvmlDeviceGetComputeRunningProcesses(gpu, &count, &process) == NVML_SUCCESS);
   assert(process.pid == (unsigned)getpid() && process.usedGpuMemory == 64 << 20);
   assert(cuDevicePrimaryCtxRelease(0) == 0);

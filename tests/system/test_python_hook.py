@@ -63,3 +63,22 @@ def test_driver_leaves_room_for_other_libraries_thread_local_data(nogpu: Nogpu) 
     headers = nogpu.execute("readelf", "-lW", BUILD / "lib" / "libcuda.so.1").stdout
     [size] = re.findall(r"^\s*TLS(?:\s+\S+){4}\s+(\S+)", headers, re.MULTILINE)
     assert int(size, 16) <= 512
+
+
+def test_module_with_the_static_runtime_gets_one_message(nogpu: Nogpu) -> None:
+    module = "client.cpython-311-x86_64-linux-gnu.so"
+    nogpu.write("client.c", "int cudaFree(void*); int start(void) { return cudaFree(0); }")
+    nogpu.execute(
+        "gcc",
+        "-shared",
+        "-fPIC",
+        "client.c",
+        nogpu.toolkit / "lib/libcudart_static.a",
+        "-lstdc++",
+        "-o",
+        module,
+    )
+    program = f"import ctypes; client = ctypes.CDLL('./{module}'); assert client.start() and client.start()"
+    [message] = nogpu.run(sys.executable, "-c", program).stderr.splitlines()
+    assert message.startswith(f"nogpu: ./{module} holds NVIDIA's static CUDA runtime")
+    assert "docs/python.md" in message
