@@ -36,6 +36,21 @@ std::optional<AtomicRMWInst::BinOp> processorAtomic(AtomicOp op) {
   }
 }
 
+// Takes off the constants that are added last, as far as they are small multiples of `unit`.
+std::pair<Value*, std::int64_t> splitDisplacement(Value* address, unsigned unit) {
+  using namespace PatternMatch;
+  constexpr std::int64_t kLargest = std::int64_t{1} << 28;
+  std::int64_t distance = 0;
+  Value* base = nullptr;
+  const APInt* step = nullptr;
+  while (match(address, m_c_Add(m_Value(base), m_APInt(step))) &&
+         step->abs().ult(kLargest - std::abs(distance)) && step->countr_zero() >= Log2_32(unit)) {
+    distance += step->getSExtValue();
+    address = base;
+  }
+  return {address, distance};
+}
+
 Value* flushSubnormal(IRBuilderBase& builder, Value* value) {
   Value* bits = builder.CreateBitCast(value, builder.getInt32Ty());
   Value* isTiny = builder.CreateIsNull(builder.CreateAnd(bits, 0x7F800000));
@@ -98,15 +113,16 @@ Value* ScalarMemory::window() { return context_.constant(NOGPU_FIELD(window), bu
 // Addresses that differ by a constant share one translation, because the guards are wider than any such
 // distance.
 Value* ScalarMemory::inWindow(Value* address, unsigned size) {
-  using namespace PatternMatch;
-  Value* base = nullptr;
-  const APInt* distance = nullptr;
-  if (match(address, m_Add(m_Value(base), m_APInt(distance))) && distance->isSignedIntN(32) &&
-      distance->countr_zero() >= Log2_32(size)) {
-    return builder_.CreatePtrAdd(builder_.CreatePtrAdd(window(), windowOffset(base, size)),
-                                 builder_.getInt(*distance));
-  }
-  return builder_.CreatePtrAdd(window(), windowOffset(address, size));
+  const auto [base, distance] = splitDisplacement(address, size);
+  return builder_.CreatePtrAdd(builder_.CreatePtrAdd(window(), windowOffset(base, size)),
+                               builder_.getInt64(distance));
+}
+
+Value* ScalarMemory::inSpace(Space space, Value* address) {
+  const auto [base, distance] = splitDisplacement(address, 1);
+  Value* start = builder_.CreatePtrAdd(spaceStart(space, builder_.getTrue()),
+                                       builder_.CreateSExt(base, builder_.getInt64Ty()));
+  return builder_.CreatePtrAdd(start, builder_.getInt64(distance));
 }
 
 Value* ScalarMemory::spaceStart(Space space, Value* valid) {
@@ -125,7 +141,8 @@ void ScalarMemory::record(Value* tag, Value* lanes, Value* base) {
 
 Value* ScalarMemory::translate(const MemoryOp& op, Value* address) {
   if (op.access.space != Space::Global) {
-    Value* valid = op.cannotFault ? builder_.getTrue() : isValidOffset(op.access.space, address, op.size());
+    if (op.cannotFault) return inSpace(op.access.space, address);
+    Value* valid = isValidOffset(op.access.space, address, op.size());
     return builder_.CreatePtrAdd(spaceStart(op.access.space, valid),
                                  builder_.CreateZExt(address, builder_.getInt64Ty()));
   }

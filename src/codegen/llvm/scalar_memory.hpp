@@ -56,6 +56,8 @@ class ScalarMemory {
 
   llvm::Value* window();
   llvm::Value* inWindow(llvm::Value* address, unsigned size);
+  // For an address that is in a 32-bit space, or a little outside it.
+  llvm::Value* inSpace(Space space, llvm::Value* address);
   // Where a 32-bit space starts if `valid`, and otherwise unmapped memory.
   llvm::Value* spaceStart(Space space, llvm::Value* valid);
   bool hasRegisteredHostMemory() const { return registeredHostMemory_; }

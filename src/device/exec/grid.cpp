@@ -75,7 +75,8 @@ std::optional<Dim3> Grid::cancelNextCluster() {
 }
 
 void Grid::countSignals(std::uint64_t blocks) {
-  if (overlap_.signalled && signalledBlocks_.fetch_add(blocks) + blocks == launch_.grid.count()) overlap_.signalled();
+  if (overlap_.signalled && signalledBlocks_.fetch_add(blocks) + blocks == launch_.grid.count())
+    overlap_.signalled();
 }
 
 std::int64_t Grid::elapsed() const {

@@ -49,7 +49,9 @@ class Grid : public Job {
 
   int priority() const override { return launch_.priority; }
   bool hasUnclaimedWork() const override { return nextCluster_ < clusterCount_; }
-  bool takesAnotherWorker(std::size_t tasks) const override { return tasks == 0 || !random_; }
+  bool takesAnotherWorker(std::size_t tasks) const override {
+    return tasks == 0 || (!random_ && tasks < clusterCount_);
+  }
   std::unique_ptr<Task> startTask(Worker& worker) override;
   void finish() override;
   bool canWait() const override { return canWait_; }

@@ -27,7 +27,7 @@ constexpr Clock::duration kFirstPatience = 10ms;
 constexpr Clock::duration kStallTime = 3s;
 // Time is counted in bounded steps, so that a stopped process does not seem stalled when it resumes.
 constexpr Clock::duration kLongestStallStep = 100ms;
-constexpr Clock::duration kIdleSpin = 50us;
+constexpr Clock::duration kIdleSpin = 200us;
 constexpr unsigned kStuckRoundsBeforeSleep = 2000;
 constexpr Clock::duration kStuckSleep = 100us;
 
@@ -101,6 +101,7 @@ class Scheduler {
 
   void add(std::shared_ptr<Job> job) {
     auto entry = std::make_shared<JobEntry>();
+    const bool isShared = job->takesAnotherWorker(1);
     entry->job = std::move(job);
     {
       const std::scoped_lock lock(mutex_);
@@ -109,8 +110,11 @@ class Scheduler {
       jobs_.insert(place, std::move(entry));
       ++jobsAdded_;
     }
-    // Whoever takes the job wakes the others, if it has work for them.
-    if (!isBetweenJobs && spinners_ == 0) wake_.notify_one();
+    if (isShared) {
+      wake_.notify_all();
+    } else if (!isBetweenJobs && spinners_ == 0) {
+      wake_.notify_one();  // or else whoever takes a job wakes the others, if there are more
+    }
   }
 
  private:

@@ -123,8 +123,7 @@ ContextAccess::Values VectorMemory::atPattern(const Request& request) {
              first);
       start = scalar_.inWindow(first, op.size());
     } else {
-      start = builder_.CreatePtrAdd(scalar_.spaceStart(op.access.space, builder_.getTrue()),
-                                    builder_.CreateSExt(first, builder_.getInt64Ty()));
+      start = scalar_.inSpace(op.access.space, first);
     }
     if (!usesPieces) return atIndexes(request, start, offsets, 1);
     Value* mask = readsFreely || !canMask(op) ? nullptr : lanes_.mask();
@@ -148,7 +147,7 @@ ContextAccess::Values VectorMemory::atPattern(const Request& request) {
 // But the next group, or the next block, nearly always wants the bytes that follow.
 void VectorMemory::prefetchNeighbour(const Request& request, Value* start, unsigned lanes) {
   constexpr unsigned kLineBytes = 64;
-  constexpr unsigned kNeighboursAhead = 2;
+  constexpr unsigned kNeighboursAhead = 3;
   const bool isTile = layout_.block && layout_.block->count() != layout_.block->x;
   if (!request.isHot && !isTile) return;
   const unsigned bytes = request.op.size() * lanes;
