@@ -48,3 +48,11 @@ foreach(source IN LISTS conformance_sources)
   nogpu_add_conformance_program("${source}")
 endforeach()
 add_dependencies(conformance_libraries libraries)
+
+# Under a seed, asynchronous copies take another path: they land late.
+foreach(name async_copies clusters tensor_copies blackwell_copies)
+  foreach(engine exact vector)
+    add_test(NAME ${name}.${engine}.seeded COMMAND nogpu run --seed 1 "${CMAKE_CURRENT_BINARY_DIR}/conformance/${name}")
+    set_tests_properties(${name}.${engine}.seeded PROPERTIES ENVIRONMENT "NOGPU_ENGINE=${engine};${test_cache}" TIMEOUT 900)
+  endforeach()
+endforeach()

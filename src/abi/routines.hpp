@@ -17,6 +17,7 @@ enum class Routine : std::uint8_t {
   // 0 or they equal those at `scratch`. Leaves their old value at `scratch`.
   Exchange128,
   DeviceRuntime,   // (DeviceCall, its arguments) -> its result
+  Asynchronous,    // see async_operations.hpp
   SetConditional,  // (handle, value)
 };
 

@@ -80,7 +80,7 @@ int functionAttribute(Kernel& kernel, const FunctionSettings& settings, CUfuncti
     case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
       return chosen.value_or(CU_SHAREDMEM_CARVEOUT_DEFAULT);
     case CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET:
-      return kernel.info().requiredCluster ? 1 : 0;
+      return kernel.info().requiredCluster || kernel.info().explicitCluster ? 1 : 0;
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
     case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "device/queue/commands.hpp"
+#include "driver/clusters.hpp"
 #include "driver/device_runtime.hpp"
 #include "driver/function_attributes.hpp"
 #include "machine/attributes.hpp"
@@ -50,21 +51,14 @@ void checkShape(const Kernel& kernel, const LaunchRequest& request) {
   }
 }
 
-void checkCluster(Kernel& kernel, const FunctionSettings& settings, const LaunchRequest& request) {
-  const auto required = [&](CUfunction_attribute attribute) {
-    return static_cast<std::uint32_t>(functionAttribute(kernel, settings, attribute));
+// Under .blocksareclusters a launch counts clusters. A product that is too large stays so.
+Dim3 gridInBlocks(const ptx::KernelInfo& info, Dim3 grid) {
+  if (!info.blocksAreClusters) return grid;
+  const auto times = [](std::uint64_t a, std::uint64_t b) {
+    return static_cast<std::uint32_t>(std::min<std::uint64_t>(a * b, ~0U));
   };
-  const Dim3 own{required(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
-                 required(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
-                 required(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)};
-  const std::uint64_t blocks = std::max(own.count(), request.cluster.value_or(own).count());
-  if (blocks <= 1) return;
-  if (state().gpu.sm < 90) {
-    refuseLaunch(CUDA_ERROR_INVALID_CLUSTER_SIZE, kernel, "the {} has no thread block clusters",
-                 state().gpu.name);
-  }
-  refuseLaunch(CUDA_ERROR_NOT_SUPPORTED, kernel,
-               "thread block clusters of more than one block are not supported");
+  const Dim3 cluster = info.requiredCluster.value_or(Dim3{});
+  return {times(grid.x, cluster.x), times(grid.y, cluster.y), times(grid.z, cluster.z)};
 }
 
 void checkResources(Kernel& kernel, const FunctionSettings& settings, const LaunchRequest& request) {
@@ -137,8 +131,6 @@ void applyAttribute(LaunchRequest& request, const CUlaunchAttribute& attribute, 
   const CUlaunchAttributeValue& value = attribute.value;
   switch (attribute.id) {
     case CU_LAUNCH_ATTRIBUTE_IGNORE:
-    // This allows a larger cluster, and does not promise one.
-    case CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION:
       break;
     case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
       request.overlaps = value.programmaticStreamSerializationAllowed != 0 && kernelsCanOverlap();
@@ -148,6 +140,10 @@ void applyAttribute(LaunchRequest& request, const CUlaunchAttribute& attribute, 
       break;
     case CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
       request.cluster = Dim3{value.clusterDim.x, value.clusterDim.y, value.clusterDim.z};
+      break;
+    case CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION:
+      request.preferredCluster =
+          Dim3{value.preferredClusterDim.x, value.preferredClusterDim.y, value.preferredClusterDim.z};
       break;
     case CU_LAUNCH_ATTRIBUTE_PRIORITY:
       request.priority = clampPriority(value.priority);
@@ -168,6 +164,7 @@ void applyAttribute(LaunchRequest& request, const CUlaunchAttribute& attribute, 
       break;
     case CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE:
       require(value.portableClusterSizeMode <= CU_LAUNCH_PORTABLE_CLUSTER_MODE_ALLOW_NON_PORTABLE);
+      request.clusterMode = value.portableClusterSizeMode;
       break;
     case CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT:
       require(value.sharedMemCarveout <= CU_SHAREDMEM_CARVEOUT_MAX_SHARED || value.sharedMemCarveout == ~0U);
@@ -192,8 +189,9 @@ device::Launch checkLaunch(Context& context, const std::shared_ptr<Function>& fu
   }
   // A block of CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM stands for the size that the kernel requires.
   if (request.block == Dim3{}) request.block = kernel.info().requiredThreads.value_or(Dim3{});
+  request.grid = gridInBlocks(kernel.info(), request.grid);
   checkShape(kernel, request);
-  checkCluster(kernel, settings, request);
+  request.cluster = chooseCluster(kernel, settings, request);
   checkResources(kernel, settings, request);
 
   const auto threads = static_cast<int>(request.block.count());
@@ -202,6 +200,7 @@ device::Launch checkLaunch(Context& context, const std::shared_ptr<Function>& fu
       .context = &context.execution()->kernels,
       .grid = request.grid,
       .block = request.block,
+      .cluster = request.cluster,
       .dynamicSharedBytes = request.dynamicSharedBytes,
       .stackLimitBytes = static_cast<std::uint32_t>(context.limit(CU_LIMIT_STACK_SIZE)),
       .parameters = std::move(request.parameters),

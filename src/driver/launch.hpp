@@ -17,6 +17,8 @@ struct LaunchRequest {
   std::vector<std::byte> parameters;
   bool cooperative = false;
   std::optional<Dim3> cluster;
+  std::optional<Dim3> preferredCluster;  // checked, but never used: CUDA promises only to try
+  CUlaunchAttributePortableClusterMode clusterMode = CU_LAUNCH_PORTABLE_CLUSTER_MODE_DEFAULT;
   std::optional<int> priority;
   CUsharedMemoryMode sharedMemoryMode = CU_SHARED_MEMORY_MODE_DEFAULT;
   bool overlaps = false;                             // programmatic stream serialization

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -104,7 +105,9 @@ struct OperandRule {
   Kind kind = Kind::Value;
   Type type = Type::None;
   unsigned count = 0;           // if not 0, it is a vector of that many
-  Type otherwise = Type::None;  // the type of a scalar that may stand in for that vector
+  Type otherwise = Type::None;  // of a scalar that may stand in for that vector, or a register for that value
+  std::optional<StateSpace> space;  // of an address, if it is not the spelling's
+  std::optional<unsigned> most;     // of a constant
   bool written = false;
   bool optional = false;
   bool constant = false;
@@ -113,6 +116,7 @@ struct OperandRule {
   bool mayBeWider = false;
   bool vector = false;
   bool mayBeSink = false;
+  bool mustBeSink = false;
   bool mayBeSpecial = false;
   bool mayBeSymbol = false;
   bool mayBePacked = false;

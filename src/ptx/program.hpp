@@ -29,11 +29,14 @@ struct KernelInfo {
   std::uint32_t firstSharedAddress = 0;
   std::uint32_t dynamicSharedAddress = 0;
   std::uint32_t constantBytes = 0;
-  std::optional<Dim3> maxThreads;       // .maxntid
-  std::optional<Dim3> requiredThreads;  // .reqntid
-  std::optional<Dim3> requiredCluster;  // .reqnctapercluster
-  std::optional<int> maxRegisters;      // .maxnreg
-  int ptxVersion = 0;                   // 10 * major + minor
+  std::optional<Dim3> maxThreads;            // .maxntid
+  std::optional<Dim3> requiredThreads;       // .reqntid
+  std::optional<Dim3> requiredCluster;       // .reqnctapercluster
+  std::optional<unsigned> maxClusterBlocks;  // .maxclusterrank
+  bool explicitCluster = false;
+  bool blocksAreClusters = false;
+  std::optional<int> maxRegisters;  // .maxnreg
+  int ptxVersion = 0;               // 10 * major + minor
   machine::Target target;
   std::size_t index = 0;  // in Program::kernels()
 };

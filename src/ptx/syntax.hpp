@@ -131,6 +131,7 @@ struct Function {
   std::optional<Dim3> maxThreads;
   std::optional<Dim3> requiredThreads;
   std::optional<Dim3> requiredCluster;
+  std::optional<unsigned> maxClusterBlocks;
   std::optional<int> maxRegisters;
   bool explicitCluster = false;
   bool blocksAreClusters = false;

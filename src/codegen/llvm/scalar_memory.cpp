@@ -3,6 +3,7 @@
 #include <llvm/IR/PatternMatch.h>
 
 #include "abi/address_layout.hpp"
+#include "abi/mbarrier.hpp"
 
 namespace nogpu::codegen {
 using namespace llvm;
@@ -63,6 +64,13 @@ Value* addFloats(IRBuilderBase& builder, Value* a, Value* b) {
   if (!sum->getType()->isFloatTy()) return sum;
   return builder.CreateSelect(builder.CreateFCmpUNO(sum, sum),
                               builder.CreateBitCast(builder.getInt32(kGpuNan), sum->getType()), sum);
+}
+
+Value* completePhaseIfDue(IRBuilderBase& builder, Value* word) {
+  using namespace abi::mbarrier;
+  Value* expected = builder.CreateAnd(builder.CreateLShr(word, kExpectedShift), kMostCount);
+  return builder.CreateSelect(builder.CreateIsNull(builder.CreateAnd(word, kOutstanding)),
+                              builder.CreateOr(builder.CreateXor(word, kPhase), expected), word);
 }
 
 }  // namespace
@@ -224,6 +232,8 @@ Value* ScalarMemory::atomicResult(AtomicOp op, Value* old, ArrayRef<Value*> oper
     case AtomicOp::FloatAddFtz:
       return flushSubnormal(
           builder_, addFloats(builder_, flushSubnormal(builder_, old), flushSubnormal(builder_, value)));
+    case AtomicOp::Mbarrier:
+      return completePhaseIfDue(builder_, builder_.CreateAdd(old, value));
     case AtomicOp::Increment:
       return builder_.CreateSelect(builder_.CreateICmpUGE(old, value), ConstantInt::get(type, 0),
                                    builder_.CreateAdd(old, ConstantInt::get(type, 1)));

@@ -90,6 +90,7 @@ enum class AtomicOp : std::uint8_t {
   CompareExchange,
   FloatAdd,     // float or double, keeping subnormals
   FloatAddFtz,  // float
+  Mbarrier,     // adds to the word of abi/mbarrier.hpp, and completes its phase if nothing is outstanding
 };
 
 // Emits the operations whose meaning depends on the engine. A `site` indexes LoweredKernel::sites.

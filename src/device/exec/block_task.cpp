@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "abi/address_layout.hpp"
+#include "device/async/async_operations.hpp"
 #include "device/exec/lane_access.hpp"
 #include "device/routines/warp_routines.hpp"
 #include "device/texture/access.hpp"
@@ -125,7 +126,14 @@ Task::Step BlockTask::runAssigned() {
   return step;
 }
 
+void BlockTask::landLeftoverCopies() {
+  const auto land = [&] { cluster_.pendingCopies().endBlock(context_.clusterRank); };
+  // Such a task moves from block to block on its fiber.
+  return traits().runsWholeBlock ? onWorkerStack(land) : land();
+}
+
 bool BlockTask::advanceBlock() {
+  if (!cluster_.pendingCopies().empty()) landLeftoverCopies();
   if (clusters_.empty()) return false;
   Context& c = context_;
   const std::uint64_t index = clusters_.next++;
@@ -194,12 +202,19 @@ void BlockTask::faultAt(unsigned lane, unsigned site, CUresult code, std::string
 std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine routine) {
   std::uint64_t result = 0;
   onWorkerStack([&] {
-    const ThreadPosition caller{context_.blockIndex,
-                                context_.blockSize.locate((context_.group * traits().groupSize) + lane)};
+    const unsigned thread = (context_.group * traits().groupSize) + lane;
+    const ThreadPosition caller{context_.blockIndex, context_.blockSize.locate(thread)};
+    ExecutionContext& execution = *grid().launch().context;
     try {
-      result = routine == abi::Routine::DeviceRuntime
-                   ? grid().deviceRuntime().call(context_, caller.thread)
-                   : grid().launch().context->routines().run(routine, context_.routineArguments, caller);
+      if (routine == abi::Routine::Asynchronous) {
+        const auto cancel = [&] { return grid().cancelNextCluster(); };
+        runAsyncOperation(context_.routineArguments,
+                          {{context_, execution.memory()}, thread, cluster_.pendingCopies(), cancel});
+      } else if (routine == abi::Routine::DeviceRuntime) {
+        result = grid().deviceRuntime().call(context_, caller.thread);
+      } else {
+        result = execution.routines().run(routine, context_.routineArguments, caller);
+      }
     } catch (const Error& error) {
       faultAt(lane, site, error.code(), error.what());
     }

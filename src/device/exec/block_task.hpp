@@ -88,6 +88,7 @@ class BlockTask : public GridTask {
   void runTexture(unsigned site, std::uint32_t lanes, std::uint32_t access, std::uint32_t* words);
   void trap(unsigned site, std::uint32_t lanes, abi::TrapCause cause);
   void escapeAccessFault();
+  void landLeftoverCopies();
 
   Context context_{};
   std::optional<Cluster> ownCluster_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "abi/kernel_context.hpp"
+#include "device/async/pending_copies.hpp"
 #include "device/exec/block_memory.hpp"
 
 namespace nogpu::device {
@@ -16,6 +17,8 @@ class Cluster {
   unsigned blocks() const { return blocks_; }
   std::uint64_t sharedWindow(unsigned rank) const { return memory_.address() + offsetOf(rank); }
   std::byte* shared(unsigned rank) const { return memory_.host() + offsetOf(rank); }
+
+  PendingCopies& pendingCopies() { return pendingCopies_; }
 
   // The cluster's barrier. It waits for no thread that has exited.
   std::uint64_t phase() const { return phase_; }
@@ -43,6 +46,7 @@ class Cluster {
   unsigned arrived_ = 0;
   unsigned exited_ = 0;
   std::uint64_t phase_ = 0;
+  PendingCopies pendingCopies_;
 };
 
 }  // namespace nogpu::device

@@ -146,6 +146,7 @@ std::uint64_t Routines::run(abi::Routine routine, const abi::RoutineArguments& a
       return 0;
     case abi::Routine::RoundedDouble:
       return roundedDouble(arguments);
+    case abi::Routine::Asynchronous:   // each cluster has its own
     case abi::Routine::DeviceRuntime:  // each grid has its own
       break;
     case abi::Routine::SetConditional:

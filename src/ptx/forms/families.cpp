@@ -19,6 +19,9 @@ constexpr auto kFamilies = std::to_array<const Family*>({
   &kCollectiveFamily,
   &kVideoFamily,
   &kMatrixFamily,
+  &kMbarrierFamily,
+  &kCopiesFamily,
+  &kTensorsFamily,
 });
 
 constexpr auto kGroups = std::to_array<ModifierGroup>({
@@ -38,6 +41,8 @@ constexpr auto kGroups = std::to_array<ModifierGroup>({
   {"scope",     "cta|gpu|sys|cluster@90/78"},
   {"vec",       "v2|v4|v8"},
   {"policy",    "L2::cache_hint@80/74"},
+  {"signal",    "mbarrier::complete_tx::bytes"},
+  {"multicast", "multicast::cluster|multicast::cluster::16b@0/94"},
 });
 // clang-format on
 

@@ -41,5 +41,8 @@ extern const Family kControlFamily;
 extern const Family kCollectiveFamily;
 extern const Family kVideoFamily;
 extern const Family kMatrixFamily;
+extern const Family kMbarrierFamily;
+extern const Family kCopiesFamily;
+extern const Family kTensorsFamily;
 
 }  // namespace nogpu::ptx

@@ -10,13 +10,15 @@ constexpr auto kRefusedForms = std::to_array<RefusedForm>({
   {"tex",                      "2dms|a2dms", "multi-sample textures", {30, 32}},
   {"istypep",                  "", "texture references", {30, 40}},
 
-  {"cp",                       "", "asynchronous copies", {80, 70}},
-  {"st|red",                   "async|bulk", "asynchronous and bulk stores", {90, 81}},
-  {"applypriority",            "async", "bulk cache hints", {90, 94}},
-  {"mbarrier",                 "", "memory barrier objects", {80, 70}},
-  {"tensormap",                "", "tensor maps", {90, 83}},
-  {"fence",                    "tensormap::generic", "tensor maps", {90, 83}},
-  {"clusterlaunchcontrol",     "", "cluster launch control", {100, 86}},
+  {"cp|mbarrier",              "multicast::cluster::32b", "multicast with a 32-bit mask", {107, 94, "107f"}},
+  {"cp",                       "override::global_address", "overrides of a tensor map", {107, 94, "107f"}},
+  {"cp",                       "mbarrier::report::disabled|mbarrier::report::validity::per_element::ff|"
+                               "mbarrier::report::validity::per_16bytes::8|mbarrier::report::validity::per_16bytes::80|"
+                               "mbarrier::report::validity::per_16bytes::8000|mbarrier::report::validity::per_16bytes::80000000",
+                               "validity reports", {107, 94, "107f"}},
+  {"cp|applypriority",         "L2::evict_last|L2::evict_normal", "bulk cache hints", {107, 94, "107f"}},
+  {"cp",                       "im2col::w|im2col::w::128|im2col_no_offs::w", "the wide im2col modes", {100, 86}},
+  {"cp",                       "cta_group::2", "copies for a pair of blocks", {100, 86, "100f 110f"}},
 
   {"multimem",                 "", "multicast memory", {90, 81}},
   {"fabric",                   "", "fabric operations", {100, 93}},

@@ -292,14 +292,15 @@ void Parser::parseTuning() {
       function_->requiredCluster = parseExtents();
     } else if (lexer_.accept(".maxnreg")) {
       function_->maxRegisters = parseCount(lexer_, "a register count", 1U << 16);
+    } else if (lexer_.accept(".maxclusterrank")) {
+      function_->maxClusterBlocks = parseCount(lexer_, "a count");
     } else if (lexer_.accept(".explicitcluster")) {
       function_->explicitCluster = true;
     } else if (lexer_.accept(".blocksareclusters")) {
       function_->blocksAreClusters = true;
     } else if (lexer_.accept(".minnctapersm") || lexer_.accept(".maxnctapersm") ||
-               lexer_.accept(".maxclusterrank") || lexer_.accept(".abi_preserve") ||
-               lexer_.accept(".abi_preserve_control") || lexer_.accept(".local_maxnreg") ||
-               lexer_.accept(".minperctamemory")) {
+               lexer_.accept(".abi_preserve") || lexer_.accept(".abi_preserve_control") ||
+               lexer_.accept(".local_maxnreg") || lexer_.accept(".minperctamemory")) {
       parseCount(lexer_, "a count");
     } else if (lexer_.accept(".language")) {
       do {

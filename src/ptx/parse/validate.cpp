@@ -86,7 +86,7 @@ class InstructionChecker {
     require(rule.needs, spelling_.text);
     switch (rule.kind) {
       case OperandRule::Kind::Address:
-        checkAddress(operand);
+        checkAddress(operand, rule.space.value_or(spelling_.space));
         if (operand.elements.size() != rule.inside.size() + 1) {
           fail("must have {} parts within its brackets, not {}", rule.inside.size() + 1,
                operand.elements.size());
@@ -134,8 +134,12 @@ class InstructionChecker {
       if (count == 1) operand = Operand(operand.elements[0]);
     } else if (rule.vector && spelling_.vectorLength > 1 && !operand.is(Kind::Sink)) {
       fail("must be a vector of {} elements", spelling_.vectorLength);
+    } else if (rule.otherwise != Type::None && operand.is(Kind::Register) &&
+               registerSuits(operand.declared, rule.otherwise, false)) {
+      checkScalar(operand, {.type = rule.otherwise, .negatable = rule.negatable});
     } else {
       checkScalar(operand, rule);
+      if (rule.most && operand.value > *rule.most) fail("must be from 0 to {}", *rule.most);
     }
   }
 
@@ -152,6 +156,7 @@ class InstructionChecker {
     if (operand.negated && (!rule.negatable || rule.type != Type::Pred)) fail("cannot be negated");
     if (operand.minus && !rule.mayHaveMinus) fail("cannot be negated");
     if (operand.is(Kind::Sink) && rule.mayBeSink) return;
+    if (rule.mustBeSink) fail("must be the sink, _");
     if (rule.written && !operand.is(Kind::Register)) fail("must be a register");
     switch (operand.kind) {
       case Kind::Register:
@@ -217,21 +222,20 @@ class InstructionChecker {
     if (!isIntegerOrBits(rule.type) || (bits != 64 && (isGlobal || bits > 64))) {
       fail("cannot hold the address of '{}'", operand.text);
     }
-    if (spelling_.space != StateSpace::Generic) checkSpaceOf(operand);
+    if (spelling_.space != StateSpace::Generic) checkSpaceOf(operand, spelling_.space);
   }
 
-  void checkSpaceOf(const Operand& symbol) const {
+  void checkSpaceOf(const Operand& symbol, StateSpace wanted) const {
     if (symbol.is(Kind::Function)) fail("cannot be the function '{}'", symbol.text);
     const StateSpace space = variableOf(symbol).space;
     // A device function's parameter is in local memory once its address is taken.
-    const bool spilled =
-        space == StateSpace::Param && spelling_.space == StateSpace::Local && !function_.isKernel;
-    if (spelling_.space != StateSpace::Generic && space != spelling_.space && !spilled) {
-      fail("must be in .{} space, but '{}' is in .{}", nameOf(spelling_.space), symbol.text, nameOf(space));
+    const bool spilled = space == StateSpace::Param && wanted == StateSpace::Local && !function_.isKernel;
+    if (wanted != StateSpace::Generic && space != wanted && !spilled) {
+      fail("must be in .{} space, but '{}' is in .{}", nameOf(wanted), symbol.text, nameOf(space));
     }
   }
 
-  void checkAddress(Operand& operand) const {
+  void checkAddress(Operand& operand, StateSpace space) const {
     // An array element needs no brackets of its own: ld.global.u32 a, table[2].
     if (operand.is(Kind::Variable) || operand.is(Kind::FrameVariable)) {
       const std::uint64_t offset = std::exchange(operand.value, 0);
@@ -240,12 +244,12 @@ class InstructionChecker {
     if (!operand.is(Kind::Address)) fail("must be an address in brackets");
     Operand& base = operand.elements[0];
     if (base.is(Kind::Variable) || base.is(Kind::FrameVariable)) {
-      checkSpaceOf(base);
+      checkSpaceOf(base, space);
       base.type = Type::U64;
     } else if (base.is(Kind::Integer)) {
       base.type = Type::U64;
     } else if (base.is(Kind::Register) && isIntegerOrBits(base.declared) && bitsOf(base.declared) <= 64) {
-      const bool needs64 = spelling_.space == StateSpace::Generic || spelling_.space == StateSpace::Global;
+      const bool needs64 = space == StateSpace::Generic || space == StateSpace::Global;
       if (needs64 && bitsOf(base.declared) != 64)
         fail("needs a 64-bit address, but '{}' is narrower", base.text);
       base.type = typeOf(TypeClass::Unsigned, bitsOf(base.declared));

@@ -19,7 +19,8 @@ constexpr std::size_t kSpellingsPerForm = 60;
 
 std::string constantFor(const Spelling& spelling, const OperandRule& rule) {
   if (spelling.opcode == "setmaxnreg") return "64";
-  if (spelling.opcode == "applypriority" || spelling.opcode == "discard" || spelling.opcode == "fence")
+  if (spelling.opcode == "applypriority" || spelling.opcode == "discard" ||
+      spelling.has("tensormap::generic"))
     return "128";
   if (spelling.opcode == "alloca" || spelling.opcode == "cp") return "16";
   return rule.type == Type::S32 || spelling.opcode == "pmevent" ? "1" : "0";
@@ -34,6 +35,7 @@ std::string operandFor(const Spelling& spelling, const OperandRule& rule) {
     for (const OperandRule& inner : rule.inside) text += ", " + operandFor(spelling, inner);
     return text + "]";
   }
+  if (rule.mustBeSink) return "_";
   if (rule.constant) return constantFor(spelling, rule);
   unsigned count = rule.vector && spelling.vectorLength > 1 ? spelling.vectorLength : rule.count;
   if (rule.mayBePadded) count = std::bit_ceil(count);

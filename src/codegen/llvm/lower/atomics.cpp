@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "codegen/llvm/lower/cluster_addresses.hpp"
 #include "codegen/llvm/lower/families.hpp"
 #include "codegen/llvm/lower/rounding.hpp"
 
@@ -40,7 +41,7 @@ Val addSingle(Emitter& e, const Location& at, Val value) {
                          std::pair(e.newBlock(), AtomicOp::FloatAddFtz)};
   llvm::BasicBlock* after = e.newBlock();
   llvm::PHINode* old = llvm::PHINode::Create(value.type(), 2, "", after);
-  builder.CreateCondBr(e.isInShared(at.address).ir(), sides[0].first, sides[1].first);
+  builder.CreateCondBr(isInCluster(e, at.address).ir(), sides[0].first, sides[1].first);
   for (const auto& [block, operation] : sides) {
     e.continueIn(block);
     const Val seen = apply(e, operation, at, value);

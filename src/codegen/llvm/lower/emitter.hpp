@@ -112,6 +112,8 @@ class Emitter {
   StateSpace addressSpace() const;
   Val windowOf(StateSpace space);
   Location locate(const Operand& address);
+  // In the given space. An address of the shared::cluster window stays as it is.
+  Location locate(const Operand& address, StateSpace space);
   Val genericAddress(const Location& location);
   Val isInShared(Val genericAddress);
 

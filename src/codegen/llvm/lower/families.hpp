@@ -31,6 +31,9 @@ std::span<const Handler> atomicHandlers();
 std::span<const Handler> controlHandlers();
 std::span<const Handler> collectiveHandlers();
 std::span<const Handler> videoHandlers();
+std::span<const Handler> mbarrierHandlers();
+std::span<const Handler> copyHandlers();
+std::span<const Handler> tensorHandlers();
 std::span<const Handler> matrixHandlers();
 std::span<const Handler> textureHandlers();
 

@@ -25,6 +25,9 @@ constexpr auto kFamilies = std::to_array<std::pair<std::string_view, std::span<c
     {"control", controlHandlers},
     {"collective", collectiveHandlers},
     {"video", videoHandlers},
+    {"mbarrier", mbarrierHandlers},
+    {"copies", copyHandlers},
+    {"tensors", tensorHandlers},
     {"matrix", matrixHandlers},
 });
 

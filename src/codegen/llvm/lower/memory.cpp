@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "codegen/llvm/lower/cluster_addresses.hpp"
 #include "codegen/llvm/lower/families.hpp"
 
 namespace nogpu::codegen::lower {
@@ -84,6 +85,10 @@ void emitConvertAddress(Emitter& e) {
   const Val address = e.source(1);
   if (e.addressSpace() == StateSpace::Global) {
     e.result(address);
+  } else if (e.addressSpace() == StateSpace::Shared && e.kernel().plan.reachesOtherBlocks &&
+             !e.operand(1).is(Kind::Variable)) {
+    // Also without ::cluster: NVIDIA's headers convert other blocks' addresses that way.
+    e.result(e.has("to") ? genericToCluster(e, address).resize(64) : clusterToGeneric(e, address.resize(32)));
   } else {
     const Val window = e.windowOf(e.addressSpace());
     e.result(e.has("to") ? address - window : window + address);
@@ -94,7 +99,7 @@ Val isInSpace(Emitter& e, Val address, StateSpace space) {
   const KernelPlan& plan = e.kernel().plan;
   switch (space) {
     case StateSpace::Shared:
-      return e.isInShared(address);
+      return e.has("shared::cluster") ? isInCluster(e, address) : e.isInShared(address);
     case StateSpace::Local:
       return address - e.windowOf(space) < e.special(Special::LocalWindowBytes);
     case StateSpace::Const:
@@ -103,7 +108,7 @@ Val isInSpace(Emitter& e, Val address, StateSpace space) {
       return address - e.windowOf(space) < plan.info.parameterBytes;
     default:
       // The parameter window lies inside the global one.
-      return ~(isInSpace(e, address, StateSpace::Shared) | isInSpace(e, address, StateSpace::Local) |
+      return ~(isInCluster(e, address) | isInSpace(e, address, StateSpace::Local) |
                isInSpace(e, address, StateSpace::Const));
   }
 }
@@ -126,9 +131,8 @@ constexpr auto kHandlers = std::to_array<Handler>({
     {"st", emitStore, Guarding::Branch},
     {"cvta", emitConvertAddress},
     {"isspacep", [](Emitter& e) { e.result(isInSpace(e, e.source(1), e.spelling().space)); }},
-    // A cluster is one block, so every shared address is the block's own.
-    {"mapa", [](Emitter& e) { e.result(e.source(1)); }},
-    {"getctarank", [](Emitter& e) { e.result(e.integer(32, 0)); }},
+    {"mapa", emitMapAddress},
+    {"getctarank", emitRankOfAddress},
     // A cache policy is opaque, and only hints read it.
     {"createpolicy", [](Emitter& e) { e.result(e.integer(64, 0)); }},
     {"prefetch|prefetchu|applypriority|discard", emitNothing},

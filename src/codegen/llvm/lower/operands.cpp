@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/llvm/lower/cluster_addresses.hpp"
 #include "codegen/llvm/lower/families.hpp"
 #include "support/error.hpp"
 
@@ -263,9 +264,16 @@ Val Emitter::windowOf(StateSpace space) {
 }
 
 Location Emitter::locate(const Operand& address) {
+  const Location at = locate(address, addressSpace());
+  const bool mayBeRemote =
+      kernel_.plan.reachesOtherBlocks && has("shared::cluster") && !address.elements[0].is(Kind::Variable);
+  return mayBeRemote ? Location{Space::Global, clusterToGeneric(*this, at.address)} : at;
+}
+
+Location Emitter::locate(const Operand& address, StateSpace space) {
   const Operand& base = address.elements[0];
   const bool named = base.is(Kind::Variable) || base.is(Kind::FrameVariable);
-  const StateSpace space = named ? spaceOf(base) : addressSpace();
+  if (named) space = spaceOf(base);
   const auto displace = [&](Val start) { return address.value == 0 ? start : start + address.value; };
   const Val start = named ? addressOf(base) : read(base);
   if (space == StateSpace::Shared || space == StateSpace::Local) {

@@ -121,6 +121,11 @@ void planFrame(const ptx::Function& function, FunctionPlan& plan, std::uint32_t&
   if (needsScratch) plan.scratchOffset = place(16, 16);
 }
 
+bool mapsAddress(const Instruction& instruction) {
+  const ptx::Spelling& spelling = *instruction.spelling;
+  return spelling.opcode == "mapa" || (spelling.opcode == "cvta" && spelling.has("shared::cluster"));
+}
+
 class StackMeasure {
  public:
   explicit StackMeasure(KernelPlan& plan) : plan_(plan) {}
@@ -159,6 +164,8 @@ KernelPlan planKernel(const ptx::Program& program, const ptx::KernelInfo& kernel
     planRegisters(*function->syntax, kernel, own);
     planFrame(*function->syntax, own, plan.stackAlignment);
     plan.unboundedStack = plan.unboundedStack || own.allocatesStack;
+    plan.reachesOtherBlocks =
+        plan.reachesOtherBlocks || std::ranges::any_of(function->syntax->body, mapsAddress);
   }
   for (auto& [function, own] : plan.functions) own.frameBytes = alignUp(own.frameBytes, plan.stackAlignment);
   plan.stackBytes = StackMeasure(plan).depthFrom(entry);

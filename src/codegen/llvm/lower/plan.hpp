@@ -38,6 +38,8 @@ struct KernelPlan {
   std::uint32_t stackBytes = 0;
   std::uint32_t stackAlignment = 16;  // every frame's size is a multiple of it
   bool unboundedStack = false;
+  // If not, the kernel has no way to another block's shared address, and shared::cluster is shared::cta.
+  bool reachesOtherBlocks = false;
 };
 
 KernelPlan planKernel(const ptx::Program& program, const ptx::KernelInfo& kernel);
