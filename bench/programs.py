@@ -15,6 +15,7 @@ FOLDER = ROOT / "build" / "bench"
 NOGPU = ROOT / "build" / "bin" / "nogpu"
 # They need different versions of hwloc, so each has its own environment.
 PEERS = {"pocl": "pocl-cpu=7.1", "intel": "intel-opencl-rt=2026.2"}
+MKL = "mkl==2026.2.2"
 
 Row = dict[str, Any]
 
@@ -64,3 +65,14 @@ def install_peers() -> dict[str, str]:
     # Intel's runtime hides itself if the system's older libstdc++ is loaded first.
     libraries = str(FOLDER / "intel" / "lib")
     return {"OCL_ICD_VENDORS": str(vendors), "LD_LIBRARY_PATH": libraries, "POCL_KERNEL_CACHE": "0"}
+
+
+def install_mkl() -> dict[str, str]:
+    """Gives the variable that leads to it."""
+    folder = FOLDER / "mkl"
+    pattern = "**/libmkl_rt.so*"
+    if not any(folder.glob(pattern)):
+        print(f"Will install from PyPI into {folder}, under Intel's licence: {MKL}", file=sys.stderr)
+        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--ignore-installed"]
+        subprocess.run([*pip, "--prefix", str(folder), MKL], stdout=sys.stderr, check=True)
+    return {"MKL_LIBRARY": str(next(folder.glob(pattern)))}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import plot
-from programs import FOLDER, NOGPU, ROOT, build, install_peers, rows, run
+from programs import FOLDER, NOGPU, ROOT, build, install_mkl, install_peers, rows, run
 
 FIRST_KERNELS = 9  # those that are also compared with PoCL alone
 COMPUTE_BOUND = ["sgemm", "nbody", "mandel", "tiledgemm"]
@@ -119,8 +119,22 @@ def libraries() -> None:
     )
 
 
+def maths() -> None:
+    results = rows(build("maths"), env=install_mkl())
+    means = {name: row["speedup"] for name, row in results.items() if "speedup" in row}
+    table(
+        ["Case", "Best times, ms"],
+        (
+            [name, ", ".join(f"{key[:-3]} {row[key]:.2f}" for key in row if key.endswith("_ms"))]
+            for name, row in results.items()
+            if name not in means
+        ),
+    )
+    table(["Geometric mean", "Times faster"], means.items())
+
+
 PARTS: dict[str, Callable[[], None]] = {
-    part.__name__: part for part in [kernels, first_result, latency, libraries]
+    part.__name__: part for part in [kernels, first_result, latency, libraries, maths]
 }
 
 
