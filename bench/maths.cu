@@ -1,7 +1,8 @@
-// nvcc: -O3 -std=c++20 -arch=sm_90 bench/maths/matrices.cpp bench/maths/rivals.cpp -I/usr/include/eigen3
-// -DNDEBUG -Xcompiler=-march=native,-fopenmp -w -lcublas -lcusparse -lnvjpeg -ljpeg -lgomp Times cuBLAS,
-// cuSPARSE and nvJPEG beside the host's libraries, and checks that they agree. Prints a line of JSON per
-// case, with each contender's best time. Arguments, if any, name the groups to run.
+// nvcc: bench/maths/matrices.cpp bench/maths/rivals.cpp --options-file bench/maths/flags.txt
+
+// Times cuBLAS, cuSPARSE and nvJPEG beside the host's libraries, and checks that they agree. Prints a line of
+// JSON per case, with each contender's best time, and then the geometric means. Arguments, if any, name the
+// groups to run: syrk, spmm, spsv, colouring, jpeg.
 #include <cublas_v2.h>
 #include <cusparse.h>
 #include <nvjpeg.h>
@@ -73,7 +74,7 @@ std::map<std::pair<std::string, std::string>, std::vector<double>> gains;
 
 // nogpu comes first.
 void compare(const std::string& group, const std::string& name, const Contenders& contenders) {
-  std::printf(R"({"group": "%s", "case": "%s")", group.c_str(), name.c_str());
+  std::printf(R"({"name": "%s %s")", group.c_str(), name.c_str());
   double ours = 0;
   for (const auto& [contender, action] : contenders) {
     if (!action) continue;
@@ -285,7 +286,7 @@ int main(int argc, char** argv) {
   for (const auto& [key, logarithms] : gains) {
     double sum = 0;
     for (const double each : logarithms) sum += each;
-    std::printf(R"({"group": "%s", "case": "geometric mean", "against": "%s", "speedup": %.2f})"
+    std::printf(R"({"name": "%s against %s", "speedup": %.2f})"
                 "\n",
                 key.first.c_str(), key.second.c_str(), std::exp(sum / logarithms.size()));
   }

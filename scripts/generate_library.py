@@ -1,8 +1,9 @@
 """Writes the C entries of a maths library from NVIDIA's header, and the page that lists them.
 
-An entry calls the function of its name in nogpu::libs::api: cublasSetStream_v2 calls setStream. Failing that, a
-letter for the element type becomes the first argument: cublasSgemm_v2 and cublasZgemm_v2_64 both call gemm. The
-compiler checks the arguments against the signature in the object file. An entry with no such function refuses.
+An entry calls the function of its name in nogpu::libs::api: cublasSetStream_v2 calls setStream. Failing
+that, a letter for the element type becomes the first argument: cublasSgemm_v2 and cublasZgemm_v2_64 both call
+gemm. The compiler checks the arguments against the signature in the object file. An entry with no such
+function refuses.
 """
 
 import argparse
@@ -59,7 +60,7 @@ LIBRARIES = {
 
 def declarations(library: Library, include: Path, compiler: str) -> dict[str, str]:
     """The parameters of every function that returns a status."""
-    found = {}
+    found: dict[str, str] = {}
     for header in library.headers:
         text = run(compiler, "-xc++", "-E", "-P", f"-I{include}", include / header)
         pattern = rf"(?<!inline )\b\w+Status_t\s+({library.prefix}\w+)\s*\(([^()]*)\)\s*;"
@@ -147,10 +148,10 @@ def support_section(library: Library, declared: set[str], supported: set[str]) -
 def generate_page(options: argparse.Namespace) -> None:
     introduction = (
         "# Library support\n\n"
-        "Generated from the libraries by `cmake --build build --target library_support_page`. Names lack their\n"
-        "prefix, and `_64` forms go with their functions. A function that is not supported returns the library's\n"
-        "not-supported status and names itself once on standard error. [libraries.md](libraries.md) has the\n"
-        "behaviour and the limits of the others.\n"
+        "Generated from the libraries by `cmake --build build --target library_support_page`.\n"
+        "Names lack their prefix, and `_64` forms go with their functions. A function that is not\n"
+        "supported returns the library's not-supported status and names itself once on standard error.\n"
+        "[libraries.md](libraries.md) has the behaviour and the limits of the others.\n"
     )
     write_if_changed(
         options.output, "\n".join([introduction, *(path.read_text() for path in options.inputs)])

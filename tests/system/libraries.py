@@ -69,7 +69,8 @@ class Library:
 
         return call
 
-    __getattr__ = __getitem__
+    def __getattr__(self, name: str) -> Any:
+        return self[name]
 
     def new(self, name: str, *arguments: Any, before: Sequence[Any] = ()) -> int:
         """Calls a function that makes a handle."""

@@ -365,6 +365,8 @@ def test_colouring(h: int, rng: np.random.Generator, fraction: float, base: int)
     hubs = sp.csr_array(hubs + hubs.T)
     for graph, needed in [
         (mesh(300, 100), 2),
+        (mesh(30, 20, 41), 2),
+        (sp.csr_array(sp.kron(np.ones((20, 20)), mesh(40) + sp.eye_array(40))), 40),
         (sp.csr_array(np.ones((100, 100))), 100),
         (hubs, 0),
         (shuffled(rng, hubs), 0),

@@ -100,11 +100,11 @@ def without_huffman_tables(data: bytes) -> bytes:
 
 @pytest.mark.parametrize("subsampling", range(3))
 def test_every_output_format(h: int, subsampling: int) -> None:
-    for options in [{}, {"optimize": True}, {"progressive": True}, {"restart_marker_blocks": 3}]:
-        data = encoded(0, "RGB", subsampling=subsampling, **options)
+    for option in ["", "optimize", "progressive", "restart_marker_blocks"]:
+        data = encoded(0, "RGB", subsampling=subsampling, **({option: 1} if option else {}))
         rgb, ycc, (found, shapes) = pillow(data), pillow(data, "YCbCr"), info(h, data)
         assert found == subsampling and shapes[0] == (HEIGHT, WIDTH)
-        if not options:
+        if not option:
             data = without_huffman_tables(data)
         for output, expected in [("RGB", rgb), ("BGR", rgb[..., ::-1])]:
             assert_alike(decode(h, data, output + "I")[0], expected)

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <span>
 
 #include "libs/blas/openblas.hpp"
 #include "support/numbers.hpp"

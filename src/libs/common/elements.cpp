@@ -1,6 +1,7 @@
 #include "libs/common/elements.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <limits>

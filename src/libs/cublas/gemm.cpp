@@ -2,6 +2,8 @@
 
 #include <cublasXt.h>
 
+#include <span>
+
 #include "libs/cublas/handle.hpp"
 
 struct cublasXtContext {  // NOLINT(readability-identifier-naming)

@@ -1,5 +1,7 @@
 // The routines that construct rotations. All their arguments are scalars.
 
+#include <span>
+
 #include "libs/cublas/handle.hpp"
 
 namespace nogpu::libs::blas {

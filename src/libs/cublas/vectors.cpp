@@ -1,6 +1,7 @@
 // Level 1. The pieces have a fixed length, so a sum has the same bits on any number of workers.
 
 #include <numeric>
+#include <span>
 
 #include "libs/cublas/handle.hpp"
 

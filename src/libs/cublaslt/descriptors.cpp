@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstring>
+#include <span>
 
 #include "libs/blas/status.hpp"
 

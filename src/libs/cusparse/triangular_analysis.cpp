@@ -1,5 +1,6 @@
 #include <limits>
 #include <numeric>
+#include <span>
 
 #include "libs/cusparse/triangular_plan.hpp"
 #include "libs/cusparse/wavefront.hpp"

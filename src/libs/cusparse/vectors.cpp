@@ -97,14 +97,20 @@ void spVV(Handle handle, Operation operation, const SparseVector* x, const Dense
           Type compute, void* /*buffer*/) {
   const VectorPair pair(handle, x, y);
   checkedWorkType(pair.x.type, pair.y.type, compute, compute);
-  pair.context.reduce(0, result, sizeOf(compute), [=](const Memory& memory, Team&, void* target) {
+  const auto work = [=](const Memory& memory, Team&, void* target) {
     Number sum;
     pair.forEntries(memory, [&](void* entry, void* element) {
       sum += conjugateIf(operation == CUSPARSE_OPERATION_CONJUGATE_TRANSPOSE, load(pair.x.type, entry)) *
              load(pair.y.type, element);
     });
     store(compute, target, sum);
-  });
+  };
+  // Unlike cuBLAS's sums, this one can be captured with its result on the host.
+  if (result != nullptr && !pair.context.scalarsOnDevice && isCapturing(pair.context.stream)) {
+    return launchTeam(pair.context.stream, 0,
+                      [=](const Memory& memory, Team& team) { work(memory, team, result); });
+  }
+  pair.context.reduce(0, result, sizeOf(compute), work);
 }
 
 }  // namespace nogpu::libs::api
