@@ -44,6 +44,8 @@ def cuda_unit(source: Path) -> Unit:
         (blanks / header).touch()
     view = BUILD / "cuda"
     language = ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={view}", "-std=c++20", "-w"]
+    if "-rdc=true" in source.read_text().partition("\n")[0]:
+        language.append("-fgpu-rdc")
     return Unit(source, [*language, f"-isystem{view}/include/cccl", f"-isystem{blanks}"])
 
 

@@ -2,6 +2,7 @@
 // Launches and runtime calls from kernels, by the programming guide's chapter on dynamic parallelism.
 #include "harness.cuh"
 
+// NOLINTBEGIN(modernize-use-nullptr): it takes the <<< of a launch from a kernel for a zero
 namespace {
 
 using Ints = std::vector<int>;
@@ -121,10 +122,10 @@ __global__ void copyAndFill(int* out) {
   int* scratch = nullptr;
   cudaMalloc(&scratch, 4 * sizeof(int));
   for (int index = 0; index < 4; ++index) scratch[index] = index + 1;
-  cudaMemsetAsync(out, 0xFF, 2 * sizeof(int));
-  cudaMemcpyAsync(out + 1, scratch, 2 * sizeof(int), cudaMemcpyDeviceToDevice);
-  cudaMemcpy2DAsync(out + 3, 8, scratch + 2, 4, 4, 2, cudaMemcpyDeviceToDevice);
-  cudaMemset3DAsync({out + 6, 4, 4, 2}, 1, {1, 1, 2});
+  cudaMemsetAsync(out, 0xFF, 2 * sizeof(int), nullptr);
+  cudaMemcpyAsync(out + 1, scratch, 2 * sizeof(int), cudaMemcpyDeviceToDevice, nullptr);
+  cudaMemcpy2DAsync(out + 3, 8, scratch + 2, 4, 4, 2, cudaMemcpyDeviceToDevice, nullptr);
+  cudaMemset3DAsync({out + 6, 4, 4, 2}, 1, {1, 1, 2}, nullptr);
   release<<<1, 1, 0, cudaStreamTailLaunch>>>(scratch, out + 9);
   out[10] = cudaGetLastError();
 }
@@ -157,6 +158,7 @@ __global__ void launchByBuffer(int* out) {
 __global__ void launchFaulty(int* out) { appendDigit<<<1, 1>>>(out, 1, 0); }
 
 }  // namespace
+// NOLINTEND(modernize-use-nullptr)
 
 TEST_CASE(childrenGetTheirShapeAndParameters) {
   constexpr int kThreads = 2 * 40;

@@ -14,8 +14,8 @@ inline constexpr float kFar = 0x1p24F;
 
 template <unsigned N>
 Floats<N> withinReach(Floats<N> coordinate) {
-  return clamp(coordinate == coordinate ? coordinate : 0.0F, -kFar,
-               kFar);  // NOLINT(misc-redundant-expression)
+  const Ints<N> isNumber = __builtin_elementwise_abs(coordinate) >= 0.0F;
+  return clamp(isNumber ? coordinate : 0.0F, -kFar, kFar);
 }
 
 // The sample lies `fraction` of the way from `index` to the next.
