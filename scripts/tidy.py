@@ -46,7 +46,9 @@ def cuda_unit(source: Path) -> Unit:
     language = ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={view}", "-std=c++20", "-w"]
     if "-rdc=true" in source.read_text().partition("\n")[0]:
         language.append("-fgpu-rdc")
-    return Unit(source, [*language, f"-isystem{view}/include/cccl", f"-isystem{blanks}"])
+    # Named outright, or another toolkit's headers in /usr/local/include would come first.
+    folders = [view / "include", view / "include" / "cccl", blanks]
+    return Unit(source, [*language, *(f"-isystem{folder}" for folder in folders)])
 
 
 @functools.cache
