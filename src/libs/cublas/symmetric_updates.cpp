@@ -19,6 +19,8 @@ enum class Terms : std::uint8_t { Square, Both, One };  // A A'; A B' + B A'; A 
 
 // An update whose operands are at hand. `a` and `b` are n by k.
 struct Update {
+  static constexpr Index kLargestMirrored = 512;
+
   Terms terms;
   bool hermitian;
   char fill;
@@ -49,6 +51,7 @@ struct Update {
     const View left = a.from(range.begin, 0);
     const View target = c.from(range.begin, range.begin);
     if (terms == Terms::One || k == 0 || a.type != c.type) return diagonalByHalves(range);
+    if (terms == Terms::Both && n <= kLargestMirrored) return diagonalByMirror(range);
     // The Hermitian routines read only the real parts of their real scalars.
     if (terms == Terms::Square) {
       call(hermitian ? kHerk : kSyrk, c.type, fill, a.op, n, k, alpha, left.data, a.ld, beta, target.data,
@@ -71,14 +74,32 @@ struct Update {
     }
     const Scratch block(c.type, n * n);
     rectangle(range, range, 0, {c.type, block.get(), n});
+    addTriangle(range, {c.type, block.get(), n}, false);
+  }
+
+  // One term is the transpose of the other here, so a single product, which packs less, gives both.
+  void diagonalByMirror(Range range) const {
+    const Index ld = range.size() + 8;  // so that a row does not fall in one set of the cache
+    const Scratch block(c.type, ld * range.size());
+    Update half = *this;
+    half.terms = Terms::One;
+    half.rectangle(range, range, 0, {c.type, block.get(), ld});
+    addTriangle(range, {c.type, block.get(), ld}, true);
+  }
+
+  void addTriangle(Range range, View block, bool withMirror) const {
     visitWorkType(c.type, [&]<typename T>(T) {
-      for (Index j = 0; j < n; ++j) {
+      const T keep = as<T>(beta);
+      const T* added = static_cast<T*>(block.data);
+      for (Index j = 0; j < range.size(); ++j) {
         T* column = static_cast<T*>(c.from(range.begin, range.begin + j).data);
-        const T* added = block.get<T>() + (j * n);
-        const Range rows = rowsInTriangle(fill, n, j);
+        const Range rows = rowsInTriangle(fill, range.size(), j);
         if (hermitian) column[j] = std::real(column[j]);
-        for (Index i = rows.begin; i < rows.end; ++i)
-          column[i] = beta == 0.0 ? added[i] : added[i] + (as<T>(beta) * column[i]);
+        for (Index i = rows.begin; i < rows.end; ++i) {
+          T sum = added[i + (j * block.ld)];
+          if (withMirror) sum += conjugateIf(hermitian, added[j + (i * block.ld)]);
+          column[i] = keep == T{} ? sum : sum + (keep * column[i]);
+        }
         if (hermitian) column[j] = std::real(column[j]);
       }
     });
