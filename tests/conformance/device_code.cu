@@ -3,6 +3,7 @@
 #include <cuda_fp8.h>
 
 #include <algorithm>
+#include <array>
 #include <cassert>
 #include <climits>
 #include <cmath>
@@ -24,8 +25,8 @@ __global__ void collect(Body body, Result* results) {
 // Runs the body on the host too, and expects the same of each thread.
 template <typename Body>
 void checkAgainstHost(Body body) {
-  std::vector<decltype(body(0))> expected;
-  for (int thread = 0; thread < kThreads; ++thread) expected.push_back(body(thread));
+  std::vector<decltype(body(0))> expected(kThreads);
+  for (int thread = 0; thread < kThreads; ++thread) expected[thread] = body(thread);
   const DeviceArray<decltype(body(0))> results(kThreads);
   collect<<<1, kThreads>>>(body, results.get());
   CHECK_OK(cudaDeviceSynchronize());
@@ -185,10 +186,10 @@ TEST_CASE(printfFormatsAsTheHostAndKeepsCallsWhole) {
     CHECK_OK(cudaDeviceSynchronize());
   }));
   std::vector<std::string> lines;
-  std::vector<std::string> expected;
+  std::vector<std::string> expected(8 * kThreads);
   for (std::string line; std::getline(text, line);) lines.push_back(line + '\n');
   for (int thread = 0; thread < 8 * kThreads; ++thread)
-    expected.push_back(harness::formatted(PRINTED(thread)));
+    expected[thread] = harness::formatted(PRINTED(thread));
   std::sort(lines.begin(), lines.end());
   std::sort(expected.begin(), expected.end());
   CHECK_EQ(lines, expected);
@@ -286,13 +287,12 @@ TEST_CASE(everyHalfNarrowsAsOnTheHost) {
 }
 
 // Each function with its error bound from the programming guide, in ulps, for float and for double.
-#define MATHS_FUNCTIONS(X)                                                                             \
-  X(sin, 2, 2)                                                                                         \
-  X(cos, 2, 2)                                                                                         \
-  X(tan, 4, 2)                                                                                         \
-  X(exp, 2, 1) X(exp2, 2, 1) X(expm1, 1, 1) X(log, 1, 1) X(log2, 1, 1) X(log1p, 1, 1) X(sqrt, 0, 0)    \
-      X(cbrt, 1, 1) X(atan, 2, 2) X(asin, 2, 2) X(sinh, 3, 2) X(tanh, 2, 1) X(erf, 2, 2) X(erfc, 4, 5) \
-          X(tgamma, 5, 10) X(round, 0, 0) X(rint, 0, 0)
+// clang-format off
+#define MATHS_FUNCTIONS(X) \
+  X(sin, 2, 2) X(cos, 2, 2) X(tan, 4, 2) X(exp, 2, 1) X(exp2, 2, 1) X(expm1, 1, 1) X(log, 1, 1) \
+  X(log2, 1, 1) X(log1p, 1, 1) X(sqrt, 0, 0) X(cbrt, 1, 1) X(atan, 2, 2) X(asin, 2, 2) X(sinh, 3, 2) \
+  X(tanh, 2, 1) X(erf, 2, 2) X(erfc, 4, 5) X(tgamma, 5, 10) X(round, 0, 0) X(rint, 0, 0)
+// clang-format on
 
 template <typename T>
 __global__ void evaluate(const T* inputs, T* results) {
@@ -328,7 +328,7 @@ void checkMaths() {
     }
   };
 #define CHECK_FUNCTION(name, singleUlps, doubleUlps) \
-  check(#name, name##l, sizeof(T) == 4 ? singleUlps : doubleUlps);
+  check(#name, name##l, std::array{(singleUlps), (doubleUlps)}[sizeof(T) / 8]);
   MATHS_FUNCTIONS(CHECK_FUNCTION)
 }
 

@@ -291,7 +291,7 @@ Operand Parser::resolveSpecial(std::string_view word) const {
   const std::string_view name = word.ends_with(".w") ? word.substr(0, word.size() - 2) : word;
   const auto* special = findSpecialRegister(fmt::format("{}.x", name));
   if (special == nullptr) lexer_.fail("'{}' is not declared", word);
-  const Operand zero{.kind = Kind::Integer};
+  Operand zero{.kind = Kind::Integer};
   if (name != word) return zero;
   return {.kind = Kind::Vector,
           .elements = {operandFor(special, "x"), operandFor(special, "y"), operandFor(special, "z"), zero}};

@@ -138,12 +138,14 @@ TEST(Parser, ANewerVersionIsError222) {
 const std::vector<std::string>& unusualTexts() {
   static const std::vector<std::string> texts{
       ".version 9.0 .target sm_90, texmode_independent .address_size 64",
+      // NOLINTBEGIN(bugprone-suspicious-missing-comma)
       ".version 1.3\n.target sm_13\n.entry k { .param .u64 p; .reg .f32 f; .reg .u64 d; .reg .u16 h;\n"
       "ld.param.u64 d, [p]; mov.u16 h, %tid.x; sin.f32 f, f; div.f32 f, f, f; st.global.f32 [d+0], f; exit; "
       "}",
       ".version 1.4\n.target compute_10, map_f64_to_f32\n.file 1 \"a.cu\"\n.entry k (.param .u64 p) {\n.reg "
       ".u32 %r<3>;\n"
       ".loc 1 2 0\n$LDWbegin_k:\ncvt.u32.u16 %r1, %tid.x;\nexit;\n$LDWend_k:\n} // k",
+      // NOLINTEND(bugprone-suspicious-missing-comma)
       ".version 2.3\n.target sm_20\n.address_size 64\n.func (.reg .u32 r) f(.reg .u32 a, .reg .pred p) { "
       "mov.u32 r, a; ret; }",
       atTop(".visible .entry k(.param .u64 .ptr .align 1 a, .param .u64 .ptr.global.align 16 b, .param "
