@@ -103,14 +103,14 @@ void timeCopies(cudaStream_t stream) {
   int* from = nullptr;
   cudaMalloc(&from, kAllBytes);
   cudaMemcpy(from, values.data(), kAllBytes, cudaMemcpyDefault);
-  std::vector<const void*> sources;
+  std::vector<const void*> sources(kCopies);
   std::vector<void*> targets[2];
   for (auto& own : targets) {
     int* to = nullptr;
     cudaMalloc(&to, kAllBytes);
     for (std::size_t i = 0; i < kCopies; ++i) own.push_back(to + (i * kInts));
   }
-  for (std::size_t i = 0; i < kCopies; ++i) sources.push_back(from + (i * kInts));
+  for (std::size_t i = 0; i < kCopies; ++i) sources[i] = from + (i * kInts);
   const std::vector<std::size_t> sizes(kCopies, kInts * sizeof(int));
   cudaMemcpyAttributes attributes{cudaMemcpySrcAccessOrderStream};
   std::size_t first = 0;

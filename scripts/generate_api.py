@@ -96,7 +96,8 @@ def error_names(api: Api, include: Path, function: str = "errorName") -> str:
     cases = "".join(
         f'    case {code}: return "{name}";\n' for name, code in re.findall(r"(\w+)\s*=\s*(\d+)", enum[1])
     )
-    return f"const char* {function}(int code) {{\n  switch (code) {{\n{cases}    default: return nullptr;\n  }}\n}}\n"
+    body = f"  switch (code) {{\n{cases}    default: return nullptr;\n  }}\n"
+    return f"const char* {function}(int code) {{\n{body}}}\n"
 
 
 def entry_point_table(symbols: set[str], include: Path) -> str:
@@ -116,10 +117,12 @@ def entry_point_table(symbols: set[str], include: Path) -> str:
             twin_since = next((date for date in twin_dates if date >= since), since)
             per_thread = f"reinterpret_cast<void (*)()>({twin}), {twin_since}" if twin else "nullptr, 0"
             rows.append(
-                f'    {{"{name}", "{symbol}", {since}, reinterpret_cast<void (*)()>({symbol}), {per_thread}}},\n'
+                f'    {{"{name}", "{symbol}", {since}, '
+                f"reinterpret_cast<void (*)()>({symbol}), {per_thread}}},\n"
             )
     return (
-        f"std::span<const EntryPoint> entryPoints() {{\n  static const EntryPoint table[] = {{\n{''.join(rows)}  }};\n"
+        "std::span<const EntryPoint> entryPoints() {\n"
+        f"  static const EntryPoint table[] = {{\n{''.join(rows)}  }};\n"
         "  return table;\n}\n"
     )
 
@@ -168,7 +171,8 @@ def support_section(api: Api, declared: set[str], written: set[str]) -> str:
         return textwrap.fill(", ".join(f"`{name}`" for name in names), 120)
 
     return (
-        f"## {api.namespace.capitalize()} API\n\n{len(supported)} of {len(newest)} functions are supported.\n\n"
+        f"## {api.namespace.capitalize()} API\n\n"
+        f"{len(supported)} of {len(newest)} functions are supported.\n\n"
         f"### Not supported\n\n{listed(missing)}\n\n### Supported\n\n{listed(supported)}\n"
     )
 
@@ -176,9 +180,9 @@ def support_section(api: Api, declared: set[str], written: set[str]) -> str:
 def generate_page(options: argparse.Namespace) -> None:
     introduction = (
         "# API support\n\n"
-        "Generated from the libraries by `cmake --build build --target api_support_page`. A function that is not\n"
-        "supported returns error 801 and names itself once on standard error. [api.md](api.md) has the behaviour\n"
-        "and the limits of the others.\n"
+        "Generated from the libraries by `cmake --build build --target api_support_page`. A function\n"
+        "that is not supported returns error 801 and names itself once on standard error.\n"
+        "[api.md](api.md) has the behaviour and the limits of the others.\n"
     )
     write_if_changed(
         options.output, "\n".join([introduction, *(path.read_text() for path in options.objects)])

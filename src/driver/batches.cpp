@@ -1,5 +1,6 @@
 #include "driver/batches.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 #include "device/graph/plan.hpp"
@@ -169,6 +170,7 @@ device::CommandPtr makeMemoryOperations(std::span<const CUstreamBatchMemOpParams
   constexpr std::size_t kMostOperations = 255;
   require(operations.data() != nullptr && operations.size() <= kMostOperations);
   std::vector<device::CommandPtr> commands;
+  commands.reserve(operations.size());
   for (const CUstreamBatchMemOpParams& operation : operations)
     commands.push_back(makeMemoryOperation(operation, device));
   return device::makeSequence(commands);

@@ -360,6 +360,7 @@ TEST_CASE(manyThreadsShareOneDevice) {
   constexpr int kRounds = 200;
   const DeviceArray<int> total(1);
   std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
   for (int t = 0; t < kThreads; ++t) {
     threads.emplace_back([&] {
       for (int round = 0; round < kRounds; ++round) {

@@ -84,7 +84,7 @@ TEST_CASE(badHandles) {
     cudaGraphNodeType type;
     cudaStreamCaptureStatus status;
     cudaGraphExecUpdateResultInfo info;
-    cudaGraphNodeParams parameters;
+    cudaMemsetParams parameters;
     cudaIpcEventHandle_t shared;
   } out{};
   cudaGraphNodeParams empty{cudaGraphNodeTypeEmpty};
@@ -119,7 +119,7 @@ TEST_CASE(badHandles) {
       dead.graph, live.executable, cudaErrorInvalidValue);
   checkRefused<cudaGraphNode_t>(
       {cudaGraphDestroyNode, CALL(cudaGraphNodeGetType(h, &out.type)),
-       CALL(cudaGraphNodeGetParams(h, &out.parameters)), CALL(cudaGraphNodeSetParams(h, &empty)),
+       CALL(cudaGraphMemsetNodeGetParams(h, &out.parameters)), CALL(cudaGraphNodeSetParams(h, &empty)),
        CALL(cudaGraphAddEmptyNode(&out.node, live.graph, &h, 1)),
        CALL(cudaGraphNodeGetDependencies(h, nullptr, nullptr, &out.count)),
        CALL(cudaGraphNodeSetEnabled(live.executable, h, 0)),

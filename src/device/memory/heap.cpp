@@ -58,7 +58,7 @@ std::shared_ptr<Allocation> Heap::allocate(const AllocationRequest& request) {
 
 std::shared_ptr<Allocation> Heap::adopt(const AllocationRequest& request, std::uint64_t address,
                                         std::byte* bytes, AddressRange mapping) {
-  const std::shared_ptr<Allocation> allocation(new Allocation{request, address, bytes, mapping});
+  auto allocation = std::make_shared<Allocation>(request, address, bytes, mapping);
   const std::scoped_lock lock(mutex_);
   insert(allocation);
   return allocation;
@@ -75,7 +75,7 @@ void Heap::registerHostMemory(std::uint64_t address, const AllocationRequest& re
   if (last != allocations_.end() && last->second->range().end() > address) {
     throw Error(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "");
   }
-  insert(std::shared_ptr<Allocation>(new Allocation{request, address, toPointer(address), range}));
+  insert(std::make_shared<Allocation>(request, address, toPointer(address), range));
 }
 
 bool Heap::free(const Allocation& allocation) {

@@ -1,6 +1,7 @@
 // Device memory and events that processes share.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "device/memory/region.hpp"

@@ -31,7 +31,8 @@ void release(UserReferences& references, unsigned count) {
   checkCount(count);
   if (count > references.count)
     fail(CUDA_ERROR_INVALID_VALUE, "more references to a user object are released than are held");
-  if ((references.count -= count) == 0) references.object.reset();
+  references.count -= count;
+  if (references.count == 0) references.object.reset();
 }
 
 }  // namespace

@@ -67,9 +67,9 @@ void join(const std::shared_ptr<Capture>& capture, const std::shared_ptr<Stream>
   stream->capturing = true;
 }
 
-// Takes the pointer by value, because this clears the others to it.
-void finish(std::shared_ptr<Capture> capture,
-            bool succeeded) {  // NOLINT(performance-unnecessary-value-param)
+void finish(const std::shared_ptr<Capture>& ending, bool succeeded) {
+  // A copy, because `ending` may be one of the pointers that this clears.
+  const auto capture = ending;  // NOLINT(performance-unnecessary-copy-initialization)
   for (const auto& stream : std::exchange(capture->streams, {})) {
     stream->capturing = false;
     stream->capture.reset();

@@ -241,6 +241,7 @@ device::CommandPtr Executable::commandOf(SnapshotNode& node) {
       return planOf(node.bodies.front());
     case CU_GRAPH_NODE_TYPE_CONDITIONAL: {
       std::vector<device::CommandPtr> bodies;
+      bodies.reserve(node.bodies.size());
       for (Snapshot& body : node.bodies) bodies.push_back(planOf(body));
       return device::makeBranch(branchingOf(operation.parameters.conditional.type),
                                 operation.condition->value(), std::move(bodies));

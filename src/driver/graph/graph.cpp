@@ -142,7 +142,10 @@ Node& Graph::add(Operation operation, std::vector<Edge> dependencies) {
     checkEdgeData(edge.data, edge.from->operation.type(), operation.type());
   const auto& node = nodes_.emplace_back(std::make_shared<Node>(*this, nextNodeId_++, std::move(operation)));
   state().nodes.add(node, node->handle);
-  for (const Edge& edge : dependencies) link({edge.from, node.get(), edge.data});
+  for (Edge& edge : dependencies) {
+    edge.to = node.get();
+    link(edge);
+  }
   return *node;
 }
 

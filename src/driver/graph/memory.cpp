@@ -1,5 +1,7 @@
 #include "driver/graph/memory.hpp"
 
+#include <algorithm>
+
 #include "device/queue/commands.hpp"
 
 namespace nogpu::driver {

@@ -38,6 +38,7 @@ void completeKernel(Operation& operation, std::span<const CUlaunchAttribute> att
   std::byte* arguments = request.parameters.data();
   operation.keep(arguments, request.parameters.size());
   std::vector<void*> pointers;
+  pointers.reserve(kernel.info().parameters.size());
   for (const ptx::Parameter& parameter : kernel.info().parameters)
     pointers.push_back(arguments + parameter.offset);
   node.kernelParams = pointers.data();
