@@ -22,6 +22,7 @@ __global__ void steal(unsigned* visits, unsigned* started) {
   barrier.init(1);
   if (threadIdx.x == 0) atomicAdd(started, 1);
   dim3 block = blockIdx;
+  // NOLINTNEXTLINE(bugprone-infinite-loop): the assembly sets `found`
   for (unsigned parity = 0, found = 1; found != 0; parity ^= 1) {
     PTX("fence.proxy.async;" : :);
     syncCluster();

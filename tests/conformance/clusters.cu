@@ -1,6 +1,14 @@
 // nvcc: -Xptxas --disable-warnings
 // Thread block clusters: their launch, their barrier and their distributed shared memory.
 
+// For clang-tidy, whose compiler lacks these two.
+#ifdef __NVCC__
+#define EXPLICIT_CLUSTER __cluster_dims__()
+#else
+#define EXPLICIT_CLUSTER
+#define _CG_CLUSTER_INTRINSICS_AVAILABLE  // NOLINT(readability-identifier-naming)
+#endif
+
 #include <cooperative_groups.h>
 
 #include "async_support.cuh"
@@ -173,7 +181,7 @@ __device__ void reportSizes(unsigned* out) {
 
 __global__ void anySize(unsigned* out) { reportSizes(out); }
 __global__ void __cluster_dims__(2) sizeTwo(unsigned* out) { reportSizes(out); }
-__global__ void __cluster_dims__() mustHaveSize(unsigned* out) { reportSizes(out); }
+__global__ void EXPLICIT_CLUSTER mustHaveSize(unsigned* out) { reportSizes(out); }
 __global__ void __launch_bounds__(64, 1, 4) atMostFour(unsigned* out) { reportSizes(out); }
 __global__ void __block_size__((32, 1, 1), (2, 1, 1)) countsClusters(unsigned* out) { reportSizes(out); }
 
@@ -288,7 +296,7 @@ TEST_CASE(launchRules) {
   CHECK_EQ(out.toHost()[0], 83204U);
   CHECK_OK(launch(mustHaveSize, 5, 5));
   CHECK_EQ(out.toHost()[0], 53205U);
-  countsClusters<<<3>>>(out.get());
+  countsClusters<<<3, 1>>>(out.get());
   CHECK_EQ(out.toHost()[0], 63202U);
   CHECK_OK(cudaFuncSetAttribute(anySize, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
   CHECK_OK(launch(anySize, 32, 16));

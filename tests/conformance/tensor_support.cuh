@@ -95,6 +95,7 @@ inline Bytes asTile(Bytes bytes) {
 
 // In the text, %0 is the shared address, %1 the map, %2 the barrier, %3 to %7 the coordinates and %8 to %10
 // the im2col offsets.
+// NOLINTBEGIN(bugprone-macro-parentheses): assembly text cannot have them
 #define TENSOR_COPY(name, text)                                                                             \
   struct name {                                                                                             \
     static __device__ void run(unsigned shared, const CUtensorMap* map, const Start& s, unsigned barrier) { \
@@ -102,6 +103,7 @@ inline Bytes asTile(Bytes bytes) {
           "r"(s.c[4]), "h"(s.offsets[0]), "h"(s.offsets[1]), "h"(s.offsets[2]));                            \
     }                                                                                                       \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 TENSOR_COPY(Load2d, "cp.async.bulk.tensor.2d.shared::cluster.global" SIGNAL " [%0], [%1, {%3, %4}], [%2];");
 TENSOR_COPY(Store2d, "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%1, {%3, %4}], [%0];");

@@ -20,7 +20,7 @@ struct Job {
   bool right;
 };
 
-__shared__ alignas(128) unsigned tile[2 * kWords];
+alignas(128) __shared__ unsigned tile[2 * kWords];
 __shared__ Barrier barrier;
 
 __device__ void start() {
