@@ -9,6 +9,7 @@ import re
 import subprocess
 import textwrap
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -135,7 +136,7 @@ def write_if_changed(path: Path, text: str) -> None:
 
 def generate_library(api: Api, options: argparse.Namespace) -> None:
     declared = declarations(api, options.include, options.compiler)
-    written = defined_symbols([path for path in options.objects if path.suffix == ".o"])
+    written = defined_symbols([path for path in options.inputs if path.suffix == ".o"])
     twins = {name for name in declared if TWIN.search(name) and TWIN.sub("", name) in written} - written
     is_driver = api.namespace == "driver"
 
@@ -177,30 +178,32 @@ def support_section(api: Api, declared: set[str], written: set[str]) -> str:
     )
 
 
-def generate_page(options: argparse.Namespace) -> None:
+def read_options(description: str, libraries: Iterable[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("what", choices=[*libraries, "page"])
+    parser.add_argument("output", type=Path)
+    parser.add_argument("inputs", type=Path, nargs="+", help="object files, or the sections of the page")
+    parser.add_argument("--include", type=Path)
+    parser.add_argument("--compiler")
+    return parser.parse_args()
+
+
+def write_page(introduction: str, options: argparse.Namespace) -> None:
+    write_if_changed(options.output, "\n".join([introduction, *map(Path.read_text, options.inputs)]))
+
+
+def main() -> None:
+    options = read_options(__doc__, APIS)
+    if options.what != "page":
+        generate_library(APIS[options.what], options)
+        return
     introduction = (
         "# API support\n\n"
         "Generated from the libraries by `cmake --build build --target api_support_page`. A function\n"
         "that is not supported returns error 801 and names itself once on standard error.\n"
         "[api.md](api.md) has the behaviour and the limits of the others.\n"
     )
-    write_if_changed(
-        options.output, "\n".join([introduction, *(path.read_text() for path in options.objects)])
-    )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=[*APIS, "page"])
-    parser.add_argument("output", type=Path)
-    parser.add_argument("objects", type=Path, nargs="+", help="object files, or the sections of the page")
-    parser.add_argument("--include", type=Path)
-    parser.add_argument("--compiler")
-    options = parser.parse_args()
-    if options.what == "page":
-        generate_page(options)
-    else:
-        generate_library(APIS[options.what], options)
+    write_page(introduction, options)
 
 
 if __name__ == "__main__":
