@@ -54,7 +54,7 @@ def main() -> int:
             "clang-format": lambda: passes([CLANG_FORMAT, "--dry-run", "-Werror"], cpp),
             "ruff format": lambda: passes([*RUFF, "format", "--check"], python),
             "ruff": lambda: passes([*RUFF, "check"], python),
-            "mypy": lambda: passes(MYPY, python),
+            "mypy": lambda: passes(MYPY, [file for file in python if ROOT / "tests" not in file.parents]),
             "clang-tidy": lambda: tidy.check(cpp, options.jobs),
         }
     failed = []

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-listed() { grep -v '^#' "scripts/$1"; }
+listed() { grep -v '^#\|^$' "scripts/$1"; }
 
 missing_debian_packages() {
   local installed

@@ -28,7 +28,7 @@ else()
   nogpu_view_link(nvvm libexec/nvvm)
 endif()
 
-set(wrapped nvcc ptxas fatbinary __nvcc_device_query nvidia-smi ld)
+set(wrapped nvcc nvlink ptxas fatbinary __nvcc_device_query nvidia-smi ld)
 # A wrapper for a linker that is not installed would mislead builds that look for one.
 foreach(linker ld.bfd ld.gold ld.lld ld.mold)
   find_program(NOGPU_FOUND_${linker} ${linker})

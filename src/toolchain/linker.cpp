@@ -84,6 +84,15 @@ std::optional<Command> linkSharedRuntime(const Command& link, const fs::path& li
   return result;
 }
 
+int runDeviceLinker(const Command& link) {
+  Command words;
+  appendExpanded(words, expandOptionsFiles(link), 0);
+  std::erase_if(words, [](const std::string& word) {
+    return namesCudaLibrary(word) && libraryName(word).ends_with("_static");
+  });
+  return become(words);
+}
+
 int runLinker(const std::string& name, Command link) {
   const auto linker = findInPath(name);
   if (!linker) fail(CUDA_ERROR_FILE_NOT_FOUND, "the linker {} is not in PATH", name);

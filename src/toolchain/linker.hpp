@@ -15,4 +15,8 @@ std::optional<Command> linkSharedRuntime(const Command& link, const std::filesys
 // Runs the system's linker of this name, with linkSharedRuntime() applied.
 int runLinker(const std::string& name, Command link);
 
+// Runs nvlink without the static libraries that nogpu stands in for: they are linker scripts, which it cannot
+// read.
+int runDeviceLinker(const Command& link);
+
 }  // namespace nogpu::toolchain

@@ -47,6 +47,7 @@ std::optional<int> runAsTool(Command command) {
   }
   command[0] = realTool(name);
   if (name == "nvcc") return become(command);
+  if (name == "nvlink") return runDeviceLinker(command);
   if (name == "ptxas") return runAssembler(command);
   if (name == "fatbinary") return runFatbinary(command);
   return std::nullopt;

@@ -81,7 +81,6 @@ int main(int /*argc*/, char** argv) {
   if (name == "recursive") recursive<<<1, 12>>>(data);
   if (name == "slow") slow<<<4000, 32>>>(words);
 
-
   const cudaError_t status = cudaDeviceSynchronize();
   for (int i = 0; i < 1024; ++i) {
     if (host[i] != 0) return 1;

@@ -42,9 +42,10 @@ CUDA_MEMCPY3D describePeerCopy(const cudaMemcpy3DPeerParms& copy) {
 // Calls fillRows(address, rows) for the whole extent if its slices adjoin, or else for each slice.
 cudaError_t fillSlices(cudaPitchedPtr to, cudaExtent extent, const auto& fillRows) {
   return entry([&] {
-    if (extent.width == 0 || extent.height == 0 || extent.depth == 0) return;
-    require(extent.depth == 1 || extent.height <= to.ysize);
     const auto first = as<CUdeviceptr>(to.ptr);
+    // With nothing to fill, the stream is still checked.
+    if (extent.width == 0 || extent.height == 0 || extent.depth == 0) return check(fillRows(first, 0));
+    require(extent.depth == 1 || extent.height <= to.ysize);
     if (extent.height == to.ysize) return check(fillRows(first, extent.height * extent.depth));
     for (size_t z = 0; z < extent.depth; ++z)
       check(fillRows(first + (z * to.ysize * to.pitch), extent.height));
