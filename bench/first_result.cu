@@ -1,6 +1,6 @@
 // nvcc: -lcuda
-// Whole programs, for run.py to time: `kernel`, `sort`, or `module INSTRUCTIONS`. Each checks its result, and
-// `module` prints the milliseconds from loading to that result.
+// Whole programs, for run.py to time: `kernel`, `sort KEYS`, or `module INSTRUCTIONS`. Each checks its
+// result, and `module` prints the milliseconds from loading to that result.
 
 #include <cuda.h>
 
@@ -20,14 +20,14 @@ __global__ void number(int* values) {
   values[(blockIdx.x * blockDim.x) + threadIdx.x] = (blockIdx.x * blockDim.x) + threadIdx.x;
 }
 
-void sort(int* values, int* sorted) {
-  std::iota(values, values + kCount, 0);
-  std::shuffle(values, values + kCount, std::mt19937());
+void sort(int* values, int* sorted, int count) {
+  std::iota(values, values + count, 0);
+  std::shuffle(values, values + count, std::mt19937());
   void* workspace = nullptr;
   std::size_t bytes = 0;
-  cub::DeviceRadixSort::SortKeys(workspace, bytes, values, sorted, kCount);
+  cub::DeviceRadixSort::SortKeys(workspace, bytes, values, sorted, count);
   cudaMalloc(&workspace, bytes);
-  cub::DeviceRadixSort::SortKeys(workspace, bytes, values, sorted, kCount);
+  cub::DeviceRadixSort::SortKeys(workspace, bytes, values, sorted, count);
 }
 
 std::string kernelText(const std::string& name, int filling) {
@@ -58,13 +58,14 @@ void runFromLargeModule(int instructions, int* values) {
 
 int main(int argc, char** argv) {
   const std::string mode = argc > 1 ? argv[1] : "";
+  const int count = mode == "sort" && argc > 2 ? std::stoi(argv[2]) : kCount;
   int* values = nullptr;
-  cudaMallocManaged(&values, 2 * kCount * sizeof(int));
+  cudaMallocManaged(&values, 2 * count * sizeof(int));
   if (mode == "kernel") number<<<kCount / 250, 250>>>(values);
-  if (mode == "sort") sort(values + kCount, values);
+  if (mode == "sort") sort(values + count, values, count);
   if (mode == "module" && argc > 2) runFromLargeModule(std::stoi(argv[2]), values);
   if (cudaDeviceSynchronize() != cudaSuccess) return 1;
-  for (int i = 0; i < kCount; ++i) {
+  for (int i = 0; i < count; ++i) {
     if (values[i] != i) return 1;
   }
 }

@@ -1,5 +1,5 @@
 // nvcc: -Xcompiler -fopenmp,-O3,-march=native -lOpenCL
-// Usage: kernels KERNELS.cl|alone [NAME...]
+// Usage: kernels KERNELS.cl|alone|tenfold [NAME...]
 // Times each kernel on nogpu, PoCL, Intel's OpenCL runtime and OpenMP, in turns, and prints a line of JSON
 // for it.
 
@@ -64,7 +64,7 @@ void checkOutput(const Case& job, const std::string& who, Buffer got, Buffer exp
 class Suite {
  public:
   explicit Suite(const char* openClSource) {
-    if (std::strcmp(openClSource, "alone") == 0) return;
+    if (!std::string_view(openClSource).ends_with(".cl")) return;
     peers_.emplace_back("pocl", OpenClDevice("Portable Computing Language", openClSource));
     peers_.emplace_back("intel", OpenClDevice("Intel", openClSource));
   }
@@ -157,13 +157,13 @@ class Suite {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 2) throw std::runtime_error("usage: kernels KERNELS.cl|alone [NAME...]");
+  if (argc < 2) throw std::runtime_error("usage: kernels KERNELS.cl|alone|tenfold [NAME...]");
   const auto wanted = [&](const std::string& name) {
     return argc == 2 || std::find(argv + 2, argv + argc, name) != argv + argc;
   };
   Suite suite(argv[1]);
   if (wanted("launches")) suite.timeLaunches();
-  for (const Case& job : allCases()) {
+  for (const Case& job : allCases(std::strcmp(argv[1], "tenfold") == 0)) {
     if (wanted(job.name)) suite.timeKernel(job);
   }
   if (wanted("bandwidth")) Suite::timeBandwidth();

@@ -61,7 +61,7 @@ __global__ void nbody(const float4* p, float4* o, int n) {
   for (int b = 0; b < n; b += 256) {
     s[t] = p[b + t];
     __syncthreads();
-    for (int j = 0; j < 256; j++) {
+    for (int j = 0; j < 256; j++) {  // NOLINT(modernize-loop-convert): as kernels.cl has it
       float4 q = s[j];
       float dx = q.x - m.x, dy = q.y - m.y, dz = q.z - m.z;
       float r = rsqrtf(dx * dx + dy * dy + dz * dz + 0.01f);

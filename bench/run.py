@@ -31,12 +31,25 @@ def kernels() -> None:
             n: rows("--threads", n, program, "alone", *COMPUTE_BOUND, env={"NOGPU_CACHE_DIR": cache})
             for n in ["1", "2"]
         }
-    timed = {name: row for name, row in results.items() if "nogpu_first_ms" in row}
+        timed_names = [name for name, row in results.items() if "nogpu_first_ms" in row]
+        tenfold = rows(program, "tenfold", *timed_names, env={"NOGPU_CACHE_DIR": cache})
+    timed = {name: results[name] for name in timed_names}
     ratios = {name: min(row["pocl_ms"], row["intel_ms"]) / row["nogpu_ms"] for name, row in timed.items()}
     columns = ["nogpu_ms", "pocl_ms", "intel_ms", "openmp_ms"]
     table(
-        ["Kernel, ms", "nogpu", "PoCL", "Intel", "OpenMP", "Against the faster runtime"],
-        ([name, *(row[column] for column in columns), f"{ratios[name]:.2f}x"] for name, row in timed.items()),
+        [
+            "Kernel, ms",
+            "nogpu",
+            "PoCL",
+            "Intel",
+            "OpenMP",
+            "Against the faster runtime",
+            "At ten times the work",
+        ],
+        (
+            [name, *(row[column] for column in columns), f"{ratios[name]:.2f}x", tenfold[name]["nogpu_ms"]]
+            for name, row in timed.items()
+        ),
     )
     (FOLDER / "performance.svg").write_text(
         plot.bars("nogpu against the faster of PoCL and Intel's runtime, on a CPU", ratios)
@@ -91,7 +104,8 @@ def first_result() -> None:
     cases = [
         ("One kernel, warm cache", ["kernel"], True),
         ("One kernel, cold cache", ["kernel"], False),
-        ("CUB radix sort of 1,000 keys, cold cache", ["sort"], False),
+        ("CUB radix sort of 1,000 keys, cold cache", ["sort", "1000"], False),
+        ("The same with 10,000", ["sort", "10000"], False),
         ("Load 100,000 instructions and run a small kernel, cold cache", ["module", "100000"], False),
         ("The same with 1,000,000", ["module", "1000000"], False),
     ]
