@@ -9,9 +9,10 @@ ROWS = [
     ["libs", "toolchain"],
     ["runtime"],
     ["driver", "nvml"],
+    ["check", "mps"],
     ["device"],
     ["codegen"],
-    ["image", "ptx"],
+    ["image", "ptx", "tile"],
     ["abi", "machine"],
     ["support"],
 ]
