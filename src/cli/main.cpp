@@ -19,9 +19,11 @@ struct SettingOption {
   const char* help;
 };
 
-constexpr std::array<SettingOption, 8> kSettingOptions{{
+constexpr std::array<SettingOption, 9> kSettingOptions{{
     {"--gpu", "NAME", "NOGPU_GPU", "The GPU, from `nogpu gpus`; h100 by default"},
     {"--gpus", "N", "NOGPU_GPUS", "How many GPUs; 1 by default"},
+    {"--link", "NAME", "NOGPU_LINK",
+     "What joins them: pcie, nvlink or nvswitch; the GPU's usual one by default"},
     {"--driver", "BRANCH", "NOGPU_DRIVER", "The driver branch, such as 580; the newest by default"},
     {"--engine", "NAME", "NOGPU_ENGINE", "auto (the default), exact or vector"},
     {"--threads", "N", "NOGPU_THREADS", "Worker threads; one per core by default"},

@@ -83,7 +83,8 @@ Device& Driver::device(CUdevice ordinal) {
 }
 
 int Driver::attribute(CUdevice ordinal, CUdevice_attribute attribute) {
-  const auto value = machine::deviceAttribute(gpu, *settings.driver, device(ordinal).machineIndex, attribute);
+  const auto value =
+      machine::deviceAttribute(gpu, *settings.driver, device(ordinal).machineIndex, attribute, settings.link);
   if (!value) refuse(CUDA_ERROR_INVALID_VALUE);
   return *value;
 }

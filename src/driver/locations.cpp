@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "machine/attributes.hpp"
-
 namespace nogpu::driver {
 
 using device::MemoryKind;
@@ -50,8 +48,7 @@ void checkHandleTypes(unsigned types, const Placement& placement) {
   require(types == 0 ||
           (placement.kind != MemoryKind::Managed && placement.location.type != CU_MEM_LOCATION_TYPE_HOST));
   if ((types & CU_MEM_HANDLE_TYPE_FABRIC) == 0) return;
-  require(state().attribute(placement.device, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED) != 0,
-          CUDA_ERROR_NOT_SUPPORTED);
+  state().settings.require(machine::LinkFeature::FabricHandles, CUDA_ERROR_NOT_SUPPORTED);
   fail(CUDA_ERROR_NOT_PERMITTED, "fabric handles need an IMEX channel, which this machine does not have");
 }
 
@@ -74,9 +71,7 @@ void grantAccess(device::AccessList& access, const CUmemAccessDesc* grants, std:
     if (reads && placement.kind == MemoryKind::Device && who != placement.device) {
       if (who == device::kHost)
         fail(CUDA_ERROR_NOT_SUPPORTED, "the host cannot be given access to device memory");
-      if (!machine::supportsPeerAccess(state().gpu)) {
-        fail(CUDA_ERROR_INVALID_DEVICE, "the {} has no peer access", state().gpu.name);
-      }
+      state().settings.require(machine::LinkFeature::PeerAccess, CUDA_ERROR_INVALID_DEVICE);
       state().heap.noteSharing();
     }
     access.allow(who, reads, writes);

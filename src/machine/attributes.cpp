@@ -54,12 +54,12 @@ struct Row {
 
 int pciId(int device) { return static_cast<int>((static_cast<unsigned>(device) << 16) | kNvidiaVendor); }
 
-auto attributeRows(const GpuProfile& gpu, int index) {
+auto attributeRows(const GpuProfile& gpu, int index, Link link) {
   const Board& board = boardOf(gpu);
   const int dataCentre = board.dataCentre ? 1 : 0;
   const int ampere = gpu.sm >= 80 ? 1 : 0;
   const int hopper = gpu.sm >= 90 ? 1 : 0;
-  const int switched = gpu.nvlinkCount > 0 ? hopper : 0;
+  const auto linked = [&](LinkFeature feature) { return has(feature, gpu, link) ? 1 : 0; };
   const int decompresses = gpu.sm / 10 == 10 ? 1 : 0;
   constexpr int kAllDecompressors = CU_MEM_DECOMPRESS_ALGORITHM_DEFLATE | CU_MEM_DECOMPRESS_ALGORITHM_SNAPPY |
                                     CU_MEM_DECOMPRESS_ALGORITHM_LZ4;
@@ -185,7 +185,8 @@ auto attributeRows(const GpuProfile& gpu, int index) {
       ROW(GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST),
       ROW(GPU_DIRECT_RDMA_WRITES_ORDERING, dataCentre * ampere * CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER),
       ROW(MEMPOOL_SUPPORTED_HANDLE_TYPES,
-          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR | (switched * CU_MEM_HANDLE_TYPE_FABRIC)),
+          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR |
+              (linked(LinkFeature::FabricHandles) * CU_MEM_HANDLE_TYPE_FABRIC)),
       ROW(CLUSTER_LAUNCH, hopper),
       ROW(DEFERRED_MAPPING_CUDA_ARRAY_SUPPORTED, 1),
       ROW(CAN_USE_64_BIT_STREAM_MEM_OPS, 1),
@@ -194,11 +195,11 @@ auto attributeRows(const GpuProfile& gpu, int index) {
       ROW(IPC_EVENT_SUPPORTED, 1),
       ROW(MEM_SYNC_DOMAIN_COUNT, hopper == 1 ? 4 : 1),
       ROW(TENSOR_MAP_ACCESS_SUPPORTED, hopper),
-      ROW(HANDLE_TYPE_FABRIC_SUPPORTED, switched),
+      ROW(HANDLE_TYPE_FABRIC_SUPPORTED, linked(LinkFeature::FabricHandles)),
       ROW(UNIFIED_FUNCTION_POINTERS, hopper),
       ROW(NUMA_CONFIG, CU_DEVICE_NUMA_CONFIG_NONE),
       ROW(NUMA_ID, -1),
-      ROW(MULTICAST_SUPPORTED, switched),
+      ROW(MULTICAST_SUPPORTED, linked(LinkFeature::Multicast)),
       ROW(MPS_ENABLED, 0),
       ROW(HOST_NUMA_ID, 0),
       ROW(D3D12_CIG_SUPPORTED, 0),
@@ -236,8 +237,8 @@ auto attributeRows(const GpuProfile& gpu, int index) {
 }  // namespace
 
 std::optional<int> deviceAttribute(const GpuProfile& gpu, const DriverProfile& driver, int index,
-                                   CUdevice_attribute attribute) {
-  const auto rows = attributeRows(gpu, index);
+                                   CUdevice_attribute attribute, std::optional<Link> link) {
+  const auto rows = attributeRows(gpu, index, link.value_or(usualLink(gpu)));
   static_assert(std::tuple_size_v<decltype(rows)> == CU_DEVICE_ATTRIBUTE_MAX - 1, "an attribute has no row");
   const auto* row = std::ranges::find(rows, attribute, &Row::attribute);
   if (row == rows.end() || row->since > driver.cudaVersion) return std::nullopt;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "machine/profiles.hpp"
+#include "machine/topology.hpp"
 
 namespace nogpu::machine {
 
@@ -24,8 +25,9 @@ inline constexpr int kLeastStreamPriority = 0;
 inline constexpr int kGreatestStreamPriority = -5;
 
 // The attribute of the machine's GPU number `index`. Empty if `driver` does not know the attribute.
+// With no `link`, the GPU has its usual one.
 std::optional<int> deviceAttribute(const GpuProfile& gpu, const DriverProfile& driver, int index,
-                                   CUdevice_attribute attribute);
+                                   CUdevice_attribute attribute, std::optional<Link> link = std::nullopt);
 
 // As "GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx". The same on every run.
 std::string deviceUuid(const GpuProfile& gpu, int index);

@@ -26,7 +26,7 @@ std::string formatBusId(unsigned domain, unsigned bus, unsigned device, unsigned
 }  // namespace
 
 int GpuStatus::attribute(CUdevice_attribute attribute) const {
-  return deviceAttribute(profile(), *settings().driver, index_, attribute).value_or(0);
+  return deviceAttribute(profile(), *settings().driver, index_, attribute, settings().link).value_or(0);
 }
 
 std::string GpuStatus::uuid() const { return deviceUuid(profile(), index_); }

@@ -63,12 +63,23 @@ std::filesystem::path cacheDirectory() {
 
 }  // namespace
 
+void Settings::require(LinkFeature feature, CUresult code) const {
+  if (const auto reason = whyLacking(feature, *gpu, link)) throw Error(code, *reason);
+}
+
 Settings readSettings() {
   static constexpr std::array<std::pair<std::string_view, EngineChoice>, 3> kEngines{
       {{"auto", EngineChoice::Auto}, {"exact", EngineChoice::Exact}, {"vector", EngineChoice::Vector}}};
   Settings result;
   result.gpu = &choose("NOGPU_GPU", "h100", "GPU", gpuProfiles(), [](const auto& gpu) { return gpu.id; });
   result.gpuCount = number("NOGPU_GPUS", 1, 1, kMostGpus);
+  result.link = choose("NOGPU_LINK", profileOf(usualLink(*result.gpu)).id, "link", linkProfiles(),
+                       [](const auto& link) { return link.id; })
+                    .link;
+  result.isLinkNamed = !variable("NOGPU_LINK", "").empty();
+  if (const auto reason = whyNotJoinable(*result.gpu, result.gpuCount, result.link)) {
+    fail(CUDA_ERROR_INVALID_VALUE, "{} (NOGPU_LINK)", *reason);
+  }
   result.driver = &choose("NOGPU_DRIVER", "620", "driver", driverProfiles(),
                           [](const auto& driver) { return std::to_string(driver.branch); });
   result.engine =

@@ -5,7 +5,6 @@
 #include <climits>
 #include <vector>
 
-#include "machine/attributes.hpp"
 #include "nvml/entry.hpp"
 
 using namespace nogpu;
@@ -28,6 +27,24 @@ void reportCores(unsigned wordCount, unsigned long* words) {
 
 nvmlGpuTopologyLevel_t levelBetween(const GpuStatus& first, const GpuStatus& second) {
   return first.index() == second.index() ? NVML_TOPOLOGY_INTERNAL : NVML_TOPOLOGY_NODE;
+}
+
+int linksPerPeer() {
+  const machine::Settings& chosen = machine::settings();
+  return machine::linksBetweenPair(*chosen.gpu, chosen.gpuCount, chosen.link);
+}
+
+bool isSwitched() { return machine::settings().link == machine::Link::Nvswitch; }
+
+// Direct links are dealt to the peers in order, and those left over lead nowhere.
+bool isWired(unsigned link) {
+  return std::cmp_less(link, linksPerPeer() * (isSwitched() ? 1 : machine::settings().gpuCount - 1));
+}
+
+void requireWired(const GpuStatus& gpu, unsigned link) {
+  require(gpu.profile().nvlinkCount > 0, NVML_ERROR_NOT_SUPPORTED);
+  require(std::cmp_less(link, gpu.profile().nvlinkCount));
+  require(isWired(link), NVML_ERROR_NOT_SUPPORTED);
 }
 
 // A count of 0 asks only how many there are.
@@ -67,19 +84,38 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEn
   return gpuEntry(device, [&](const GpuStatus& gpu) {
     require(gpu.profile().nvlinkCount > 0, NVML_ERROR_NOT_SUPPORTED);
     require(std::cmp_less(link, gpu.profile().nvlinkCount));
-    deref(active) = machine::settings().gpuCount > 1 ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
+    deref(active) = isWired(link) ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned link,
+                                                 nvmlIntNvLinkDeviceType_t* type) {
+  return gpuEntry(device, [&](const GpuStatus& gpu) {
+    requireWired(gpu, link);
+    deref(type) = isSwitched() ? NVML_NVLINK_DEVICE_TYPE_SWITCH : NVML_NVLINK_DEVICE_TYPE_GPU;
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned link, nvmlPciInfo_t* address) {
+  return gpuEntry(device, [&](const GpuStatus& gpu) {
+    requireWired(gpu, link);
+    require(!isSwitched(), NVML_ERROR_NOT_SUPPORTED);
+    const int peer = static_cast<int>(link) / linksPerPeer();
+    const nvmlReturn_t result =
+        nvmlDeviceGetPciInfo_v3(handleOf(GpuStatus(peer < gpu.index() ? peer : peer + 1)), address);
+    require(result == NVML_SUCCESS, result);
   });
 }
 
 nvmlReturn_t nvmlDeviceGetP2PStatus(nvmlDevice_t first, nvmlDevice_t second, nvmlGpuP2PCapsIndex_t capability,
                                     nvmlGpuP2PStatus_t* status) {
-  return gpuEntry(first, [&](const GpuStatus& gpu) {
+  return gpuEntry(first, [&](const GpuStatus&) {
     gpuOf(second);
     require(capability < NVML_P2P_CAPS_INDEX_UNKNOWN);
-    const bool needsNvlink =
-        capability == NVML_P2P_CAPS_INDEX_NVLINK || capability == NVML_P2P_CAPS_INDEX_ATOMICS;
+    using enum machine::LinkFeature;
+    const machine::LinkFeature direct = capability == NVML_P2P_CAPS_INDEX_NVLINK ? Unicast : PeerAccess;
     const bool able =
-        machine::supportsPeerAccess(gpu.profile()) && (!needsNvlink || gpu.profile().nvlinkCount > 0);
+        machine::settings().has(capability == NVML_P2P_CAPS_INDEX_ATOMICS ? PeerAtomics : direct);
     deref(status) = able ? NVML_P2P_STATUS_OK : NVML_P2P_STATUS_NOT_SUPPORTED;
   });
 }

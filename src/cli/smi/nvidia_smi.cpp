@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "cli/commands.hpp"
+#include "cli/smi/topology.hpp"
 #include "cli/smi/views.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
@@ -23,6 +24,8 @@ struct Request {
   bool version = false;
   bool helpGpu = false;
   bool helpApps = false;
+  bool linkMatrix = false;
+  std::string peerCapability;
   std::string ids;
   std::optional<std::string> gpuQuery;
   std::optional<std::string> appQuery;
@@ -89,6 +92,10 @@ void report(const Request& request, const std::vector<Subject>& gpus, CsvFormat 
     printVersions();
   } else if (request.helpGpu || request.helpApps) {
     printFields(request.helpGpu ? gpuFields() : processFields());
+  } else if (request.linkMatrix) {
+    printLinkMatrix();
+  } else if (!request.peerCapability.empty()) {
+    printPeerMatrix(request.peerCapability.front());
   } else if (request.list) {
     printList(gpus);
   } else if (request.gpuQuery) {
@@ -114,6 +121,11 @@ void addOptions(CLI::App& app, Request& request) {
   app.add_flag("--version", request.version, "Print the versions");
   app.add_flag("--help-query-gpu", request.helpGpu, "List the fields of --query-gpu");
   app.add_flag("--help-query-compute-apps", request.helpApps, "List the fields of --query-compute-apps");
+  CLI::App* topo = app.add_subcommand("topo", "Show how the GPUs are joined")->require_option(1);
+  topo->add_flag("-m,--matrix", request.linkMatrix, "The link between each pair");
+  topo->add_option("--p2pstatus", request.peerCapability,
+                   "Whether peers have reads, writes, NVLink, atomics or PCIe access (also -p2p)")
+      ->check(CLI::IsMember({"r", "w", "n", "a", "p"}));
 }
 
 }  // namespace
@@ -123,6 +135,7 @@ int nvidiaSmi(std::vector<std::string> arguments) {
   CLI::App app("Describes nogpu's GPUs and the processes that use them.", "nvidia-smi");
   addOptions(app, request);
   std::ranges::replace(arguments, std::string("-lms"), std::string("--loop-ms"));
+  std::ranges::replace(arguments, std::string("-p2p"), std::string("--p2pstatus"));
   std::ranges::reverse(arguments);
   try {
     app.parse(std::move(arguments));

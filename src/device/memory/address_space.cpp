@@ -142,6 +142,15 @@ bool AddressSpace::hasPeers() const {
   return !peerUses_.empty();
 }
 
+std::vector<int> AddressSpace::peersOf(int device) const {
+  const std::shared_lock lock(mutex_);
+  std::vector<int> peers;
+  for (const auto& [pair, uses] : peerUses_) {
+    if (pair.first == device) peers.push_back(pair.second);
+  }
+  return peers;
+}
+
 std::byte* AddressSpace::translate(int who, std::uint64_t address, std::uint64_t size, bool writes) const {
   const std::shared_lock lock(mutex_);
   if (!range_.holds(address, size) || (who != kHost && windows_[who] == nullptr)) return nullptr;

@@ -62,6 +62,7 @@ class AddressSpace {
   void addPeer(int device, int peer);
   void removePeer(int device, int peer);
   bool hasPeers() const;
+  std::vector<int> peersOf(int device) const;
 
   // Null unless `who`, a device or kHost, may touch all the bytes. They may span adjacent mappings.
   std::byte* translate(int who, std::uint64_t address, std::uint64_t size, bool writes = false) const;

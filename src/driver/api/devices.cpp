@@ -1,19 +1,33 @@
 #include <algorithm>
 #include <cstdio>
 #include <string>
+#include <vector>
 
 #include "driver/context.hpp"
 #include "machine/attributes.hpp"
 
 using namespace nogpu;
 using namespace nogpu::driver;
+using machine::LinkFeature;
 
 namespace {
 
 int busOf(CUdevice device) { return state().attribute(device, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID); }
 
 bool canAccessPeer(CUdevice device, CUdevice peer) {
-  return &state().device(device) != &state().device(peer) && machine::supportsPeerAccess(state().gpu);
+  return &state().device(device) != &state().device(peer) && state().settings.has(LinkFeature::PeerAccess);
+}
+
+// A machine whose link was not named sets no limit, so that `--gpus N` alone always gives N peers.
+void requireRoomForPeer(CUdevice device, CUdevice peer) {
+  const machine::Settings& chosen = state().settings;
+  if (!chosen.isLinkNamed || chosen.link == machine::Link::Nvswitch) return;
+  std::vector<int> others = state().heap.space().peersOf(device);
+  std::erase(others, peer);
+  if (std::ssize(others) >= machine::kMostUnswitchedPeers) {
+    fail(CUDA_ERROR_TOO_MANY_PEERS, "without an NVSwitch (--link nvswitch), a GPU has at most {} peers",
+         machine::kMostUnswitchedPeers);
+  }
 }
 
 void reportAtomics(unsigned* capabilities, const CUatomicOperation* operations, unsigned count, bool native) {
@@ -139,7 +153,7 @@ CUresult cuDeviceGetP2PAttribute(int* value, CUdevice_P2PAttribute attribute, CU
         deref(value) = access ? 1 : 0;
         break;
       case CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED:
-        deref(value) = state().gpu.nvlinkCount > 0 ? 1 : 0;
+        deref(value) = state().settings.has(LinkFeature::PeerAtomics) ? 1 : 0;
         break;
       case CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK:
       case CU_DEVICE_P2P_ATTRIBUTE_ONLY_PARTIAL_NATIVE_ATOMIC_SUPPORTED:
@@ -175,7 +189,9 @@ CUresult cuCtxEnablePeerAccess(CUcontext peerHandle, unsigned flags) {
     require(flags == 0);
     const auto context = healthyContext();
     const auto peer = state().contexts.get(peerHandle);
-    require(canAccessPeer(context->device(), peer->device()), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    require(context->device() != peer->device(), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    state().settings.require(LinkFeature::PeerAccess, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    requireRoomForPeer(context->device(), peer->device());
     context->enablePeer(*peer);
   });
 }
