@@ -30,7 +30,7 @@ function(nogpu_add_layer name)
 endfunction()
 
 # Lowest layer first: a layer includes only those before it.
-foreach(layer support machine image ptx tile codegen device check mps driver nvml runtime libs toolchain cli)
+foreach(layer support machine image ptx tile codegen record device check mps driver nvml runtime libs toolchain cli)
   if(EXISTS "${CMAKE_SOURCE_DIR}/src/${layer}/CMakeLists.txt")
     add_subdirectory(src/${layer})
   endif()

@@ -11,7 +11,7 @@ ROWS = [
     ["driver", "nvml"],
     ["check", "mps"],
     ["device"],
-    ["codegen"],
+    ["codegen", "record"],
     ["image", "ptx", "tile"],
     ["abi", "machine"],
     ["support"],

@@ -21,8 +21,6 @@ using machine::Target;
 using Entries = std::vector<FatbinEntry>;
 using Kind = FatbinEntry::Kind;
 
-std::string virtualName(Target target) { return "compute" + targetName(target).substr(2); }
-
 [[noreturn]] void failNothingRuns(std::string_view offered, const machine::GpuProfile& gpu) {
   fail(
       CUDA_ERROR_NO_BINARY_FOR_GPU,
@@ -37,13 +35,6 @@ std::string virtualName(Target target) { return "compute" + targetName(target).s
        "or "
        "with `nogpu nvcc`, which keep the PTX, or add -gencode arch={1},code={1}",
        targetName(cubin), virtualName(cubin));
-}
-
-bool isAdded(const FatbinEntry& entry) {
-  return entry.kind == Kind::Ptx &&
-         std::ranges::any_of(parseOrigins(entry.identifier), [&](const Origin& origin) {
-           return origin.added && origin.ptx == entry.target;
-         });
 }
 
 std::string offeredTargets(const Entries& entries) {
@@ -185,6 +176,9 @@ Selection chooseFromFatbin(std::string_view fatbin, Machine machine) {
     keepCubin(selection, *cubin);
   } else {
     requireKnownVersion(selection.ptx.front(), machine.driver);
+  }
+  for (const FatbinEntry& entry : entries) {
+    if (entry.kind == Kind::Native) selection.nativeCode.push_back(entry.contents());
   }
   return selection;
 }

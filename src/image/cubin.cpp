@@ -56,17 +56,11 @@ void setTableOffset(std::string& cubin, std::uint64_t offset) {
 }
 
 std::optional<std::uint32_t> findFunction(const ElfFile& file, std::string_view name) {
-  for (const Elf64_Shdr& section : file.sections()) {
-    if (section.sh_type != SHT_SYMTAB) continue;
-    const std::string_view symbols = file.contents(section);
-    for (std::uint32_t index = 0; index < symbols.size() / sizeof(Elf64_Sym); ++index) {
-      const auto symbol = readAt<Elf64_Sym>(symbols, index * sizeof(Elf64_Sym));
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF &&
-          file.string(section.sh_link, symbol.st_name) == name)
-        return index;
-    }
-  }
-  return std::nullopt;
+  const std::vector<ElfSymbol> symbols = file.symbols(SHT_SYMTAB);
+  const auto found = std::ranges::find_if(symbols, [&](const ElfSymbol& symbol) {
+    return ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF && symbol.name == name;
+  });
+  return found != symbols.end() ? std::optional<std::uint32_t>(found - symbols.begin()) : std::nullopt;
 }
 
 }  // namespace
@@ -90,6 +84,21 @@ std::string emptyCubin(machine::Target target) {
                           .e_ehsize = sizeof(Elf64_Ehdr),
                           .e_shentsize = sizeof(Elf64_Shdr)};
   return std::string(bytesOf(header));
+}
+
+bool CubinSymbol::isKernel() const {
+  constexpr std::uint8_t kEntryBit = 0x10;
+  return type == STT_FUNC && isDefined && (other & kEntryBit) != 0;
+}
+
+std::vector<CubinSymbol> cubinSymbols(std::string_view cubin) {
+  std::vector<CubinSymbol> symbols;
+  for (const ElfSymbol& symbol : ElfFile(cubin).symbols(SHT_SYMTAB)) {
+    symbols.push_back({symbol.name, static_cast<std::uint8_t>(ELF64_ST_TYPE(symbol.st_info)),
+                       static_cast<std::uint8_t>(ELF64_ST_BIND(symbol.st_info)), symbol.st_other,
+                       symbol.st_shndx != SHN_UNDEF});
+  }
+  return symbols;
 }
 
 bool definesFunction(std::string_view cubin, std::string_view name) {

@@ -13,6 +13,18 @@ namespace nogpu::image {
 // As the ELF header gives it, which does not tell sm_90a from sm_90.
 machine::Target cubinTarget(std::string_view cubin);
 
+struct CubinSymbol {
+  std::string_view name;
+  std::uint8_t type;
+  std::uint8_t binding;
+  std::uint8_t other;  // the visibility, and CUDA's own bits
+  bool isDefined;
+
+  bool isKernel() const;
+};
+// In the order of the cubin's table.
+std::vector<CubinSymbol> cubinSymbols(std::string_view cubin);
+
 bool definesFunction(std::string_view cubin, std::string_view name);
 std::optional<KernelResources> cubinResources(std::string_view cubin, std::string_view kernel);
 

@@ -24,8 +24,11 @@ struct Header {
 constexpr std::uint16_t kPtxKind = 1;
 constexpr std::uint16_t kCubinKind = 2;
 constexpr std::uint16_t kLtoIrKind = 8;
+constexpr std::uint16_t kTileKind = 0x80;
 constexpr std::uint16_t kGroupKind = 0x100;
+constexpr std::uint16_t kNativeKind = 0x4000;  // not one of NVIDIA's, whose tools pass over it
 
+constexpr std::uint64_t kLinux64Flags = 0x11;
 constexpr std::uint64_t kLz4Flag = 0x2000;
 constexpr std::uint64_t kZstdFlag = 0x8000;
 constexpr std::uint64_t kExactTargetFlag = 0x100000;
@@ -68,7 +71,8 @@ Payload payloadOf(const EntryHeader& header, std::string_view padded) {
 }
 
 std::string decompress(const Payload& payload) {
-  if (payload.size > LZ4_MAX_INPUT_SIZE) failDamaged("an entry claims an impossible size");
+  static_assert(kMostEntryBytes <= LZ4_MAX_INPUT_SIZE);
+  if (payload.size > kMostEntryBytes) failDamaged("an entry claims an impossible size");
   const std::string_view stored = payload.stored;
   // Left uninitialised, so that a false size costs no memory.
   const auto buffer = std::make_unique_for_overwrite<char[]>(payload.size);
@@ -95,25 +99,25 @@ std::uint64_t memberHeaderSize(std::string_view headerBytes) {
   return size;
 }
 
-std::optional<FatbinEntry::Kind> entryKind(std::uint16_t stored) {
+FatbinEntry::Kind entryKind(std::uint16_t stored) {
   if (stored == kPtxKind) return FatbinEntry::Kind::Ptx;
   if (stored == kCubinKind) return FatbinEntry::Kind::Cubin;
   if (stored == kLtoIrKind) return FatbinEntry::Kind::LtoIr;
-  return std::nullopt;
+  if (stored == kTileKind) return FatbinEntry::Kind::Tile;
+  return stored == kNativeKind ? FatbinEntry::Kind::Native : FatbinEntry::Kind::Other;
 }
 
 void addEntry(std::vector<FatbinEntry>& entries, std::string_view headerBytes, const Payload& payload,
               std::uint64_t offset, std::uint64_t size) {
   const auto header = readAt<EntryHeader>(headerBytes, 0);
-  const auto kind = entryKind(header.kind);
-  if (!kind) return;
   machine::Target target{.sm = static_cast<int>(header.sm)};
   if ((header.flags & kFamilyTargetFlag) != 0) target.kind = machine::Target::Kind::Family;
   if ((header.flags & kExactTargetFlag) != 0) target.kind = machine::Target::Kind::Exact;
   const auto text = [&](Extent extent) { return slice(headerBytes, extent.offset, extent.size); };
   const bool isPtx = header.kind == kPtxKind;
-  entries.push_back({*kind, target, text(header.identifier), isPtx ? text(optionsOf(headerBytes)) : "",
-                     payload, offset, size});
+  entries.push_back({entryKind(header.kind), target, text(header.identifier),
+                     isPtx ? text(optionsOf(headerBytes)) : "", payload, offset, size,
+                     (10 * header.major) + header.minor, headerBytes});
 }
 
 void addGroup(std::vector<FatbinEntry>& entries, std::string_view headerBytes, const Payload& payload) {
@@ -123,17 +127,47 @@ void addGroup(std::vector<FatbinEntry>& entries, std::string_view headerBytes, c
     const std::string_view memberBytes = slice(table, 0, memberHeaderSize(table));
     const auto member = readAt<EntryHeader>(memberBytes, 0);
     addEntry(entries, memberBytes, payload, member.payloadOffset, member.paddedSize);
+    entries.back().isInGroup = true;
     table.remove_prefix(memberBytes.size());
   }
 }
 
+std::string compress(std::string_view bytes) {
+  std::string stored(ZSTD_compressBound(bytes.size()), '\0');
+  stored.resize(ZSTD_compress(stored.data(), stored.size(), bytes.data(), bytes.size(), ZSTD_CLEVEL_DEFAULT));
+  return stored;
+}
+
+void pad(std::string& bytes) { bytes.resize(alignUp(bytes.size(), alignof(EntryHeader))); }
+
+// `bytes` has room for `header`, and then holds its strings.
+std::string store(EntryHeader header, std::string bytes, const Payload& payload) {
+  pad(bytes);
+  header.payloadOffset = bytes.size();
+  pad(bytes.append(payload.stored));
+  header.paddedSize = bytes.size() - header.payloadOffset;
+  header.flags &= ~(kLz4Flag | kZstdFlag);
+  if (payload.compression != Payload::Compression::None) {
+    header.flags |= payload.compression == Payload::Compression::Zstd ? kZstdFlag : kLz4Flag;
+    header.compressedSize = payload.stored.size();
+    header.decompressedSize = payload.size;
+  }
+  return bytes.replace(0, sizeof header, bytesOf(header));
+}
+
 }  // namespace
 
-std::string FatbinEntry::contents() const {
-  const bool isCompressed = payload.compression != Payload::Compression::None;
-  const std::string decompressed = isCompressed ? decompress(payload) : "";
-  const std::string_view bytes = slice(isCompressed ? decompressed : payload.stored, offset, size);
-  return std::string(kind == Kind::Ptx ? beforeNull(bytes) : bytes);
+std::string FatbinEntry::contents() const { return std::string(EntryReader().contents(*this)); }
+
+std::string_view EntryReader::contents(const FatbinEntry& entry) {
+  const bool isCompressed = entry.payload.compression != Payload::Compression::None;
+  if (isCompressed && held_ != entry.payload.stored.data()) {
+    decompressed_ = decompress(entry.payload);
+    held_ = entry.payload.stored.data();
+  }
+  const std::string_view bytes =
+      slice(isCompressed ? decompressed_ : entry.payload.stored, entry.offset, entry.size);
+  return entry.kind == FatbinEntry::Kind::Ptx ? beforeNull(bytes) : bytes;
 }
 
 bool isFatbin(std::string_view bytes) { return bytes.starts_with(bytesOf(kMagic)); }
@@ -141,6 +175,12 @@ bool isFatbin(std::string_view bytes) { return bytes.starts_with(bytesOf(kMagic)
 std::string_view measureFatbin(const void* start) {
   const auto header = readAt<Header>(readableBytes(start, sizeof(Header)), 0);
   return readableBytes(start, header.headerSize + header.size);
+}
+
+std::string_view firstFatbin(std::string_view bytes) {
+  const auto header = readAt<Header>(bytes, 0);
+  if (header.headerSize < sizeof header) failDamaged("a fatbin has no header");
+  return bytes.substr(0, header.headerSize + slice(bytes, header.headerSize, header.size).size());
 }
 
 std::vector<FatbinEntry> readFatbin(std::string_view bytes) {
@@ -161,6 +201,34 @@ std::vector<FatbinEntry> readFatbin(std::string_view bytes) {
     rest.remove_prefix(headerBytes.size() + padded.size());
   }
   return entries;
+}
+
+std::string storeEntry(const FatbinEntry& entry, std::string_view identifier) {
+  auto header = readAt<EntryHeader>(entry.header, 0);
+  std::string bytes(entry.header);
+  if (identifier != entry.identifier) {
+    header.identifier = {static_cast<std::uint32_t>(bytes.size()),
+                         static_cast<std::uint32_t>(identifier.size())};
+    bytes.append(identifier).push_back('\0');
+  }
+  if (!entry.isInGroup) return store(header, std::move(bytes), entry.payload);
+  std::string contents = entry.contents();
+  contents.resize(entry.size);  // the zeros that end PTX
+  return store(header, std::move(bytes), {compress(contents), Payload::Compression::Zstd, contents.size()});
+}
+
+std::string storeNativeEntry(machine::Target target, std::string_view contents) {
+  constexpr std::uint16_t kEntryVersion = 0x101;
+  const EntryHeader header{.kind = kNativeKind,
+                           .version = kEntryVersion,
+                           .sm = static_cast<std::uint32_t>(target.sm),
+                           .flags = kLinux64Flags};
+  return store(header, std::string(bytesOf(header)),
+               {compress(contents), Payload::Compression::Zstd, contents.size()});
+}
+
+std::string joinEntries(std::string_view entries) {
+  return std::string(bytesOf(Header{kMagic, 1, sizeof(Header), entries.size()})).append(entries);
 }
 
 }  // namespace nogpu::image

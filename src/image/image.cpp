@@ -86,6 +86,13 @@ Selection select(const void* image, std::optional<std::size_t> size, const machi
   return chooseFromPtx(beforeNull(bytes), machine);
 }
 
+std::string_view imageBytes(const void* image, std::optional<std::size_t> size) {
+  const std::string_view bytes =
+      size ? std::string_view(static_cast<const char*>(image), *size) : measure(image);
+  if (isBundle(bytes)) return fatbinsOf(bytes).front();
+  return isWrapper(bytes) ? measureFatbin(readAt<Wrapper>(bytes, 0).fatbin) : bytes;
+}
+
 std::string copyImage(const void* image) {
   const std::string_view bytes = measure(image);
   if (!isWrapper(bytes)) return std::string(bytes);

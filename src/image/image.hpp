@@ -20,6 +20,8 @@ struct Selection {
   machine::Target cubinTarget;
   // The -maxrregcount that the fatbin records for compiling the PTX; 0 if there is none.
   int registerLimit = 0;
+  // What `nogpu prune --host` stored beside it.
+  std::vector<std::string> nativeCode;
 };
 
 // `image` is what cuModuleLoadData takes: PTX text, a fatbin, a fatbin wrapper (linked ones too) or a cubin.
@@ -30,6 +32,9 @@ Selection select(const void* image, std::optional<std::size_t> size, const machi
 
 // A private copy of `image` that select() accepts, for callers that load it later than they receive it.
 std::string copyImage(const void* image);
+
+// The bytes of such an image. For a wrapper, those of its own fatbin.
+std::string_view imageBytes(const void* image, std::optional<std::size_t> size);
 
 // What NVIDIA's assembler gave a kernel.
 struct KernelResources {

@@ -3,15 +3,15 @@
 #include <ar.h>
 
 #include <algorithm>
-#include <charconv>
 
+#include "image/archive.hpp"
 #include "image/bytes.hpp"
 #include "image/choice.hpp"
 #include "image/elf_file.hpp"
 #include "image/fatbin.hpp"
+#include "image/inventory.hpp"
 #include "image/ptx_header.hpp"
 #include "support/error.hpp"
-#include "support/numbers.hpp"
 
 namespace nogpu::image {
 namespace {
@@ -71,27 +71,14 @@ class InputReader {
 
   // Only code compiled with -rdc can be linked, and it has a section of its own.
   void addHostObject(std::string_view object) {
-    const ElfFile file(object);
-    for (const Elf64_Shdr& section : file.sections()) {
-      if (file.name(section) != "__nv_relfatbin") continue;
-      for (std::string_view rest = file.contents(section); isFatbin(rest);) {
-        const std::string_view fatbin = slice(rest, 0, measureFatbin(rest.data()).size());
-        addFatbin(fatbin);
-        rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of('\0', fatbin.size())));
-      }
-    }
+    takeInventory(object, {[&](const Unit& unit) {
+                    if (unit.isRelocatable) addFatbin(unit.bytes);
+                  }});
   }
 
   void addArchive(std::string_view archive) {
-    for (std::uint64_t offset = SARMAG; offset < archive.size();) {
-      const auto header = readAt<ar_hdr>(archive, offset);
-      std::uint64_t size = 0;
-      if (std::from_chars(std::begin(header.ar_size), std::end(header.ar_size), size).ec != std::errc()) {
-        failDamaged("a member of the archive has no size");
-      }
-      const std::string_view member = slice(archive, offset + sizeof header, size);
-      offset += sizeof header + alignUp(size, 2);
-      if (inputKind(member) == InputKind::HostObject) addMember(member);
+    for (const ArchiveMember& member : readArchive(archive)) {
+      if (inputKind(member.bytes) == InputKind::HostObject) addMember(member.bytes);
     }
   }
 

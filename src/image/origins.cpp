@@ -1,5 +1,7 @@
 #include "image/origins.hpp"
 
+#include <algorithm>
+
 #include "image/bytes.hpp"
 
 namespace nogpu::image {
@@ -17,6 +19,11 @@ std::string formatOrigins(const std::vector<Origin>& origins) {
   return text;
 }
 
+std::string withOrigins(std::string_view identifier, const std::vector<Origin>& origins) {
+  const std::string_view own = identifier.substr(0, identifier.rfind(kMarker));
+  return std::string(own) + (own.empty() || own.ends_with(' ') ? "" : " ") + formatOrigins(origins);
+}
+
 std::vector<Origin> parseOrigins(std::string_view identifier) {
   const std::size_t start = identifier.rfind(kMarker);
   if (start == std::string_view::npos) return {};
@@ -32,6 +39,15 @@ std::vector<Origin> parseOrigins(std::string_view identifier) {
     origins.push_back({*cubin, *ptx, word[sign] == '+'});
   }
   return origins;
+}
+
+std::string virtualName(machine::Target target) { return "compute" + targetName(target).substr(2); }
+
+bool isAdded(const FatbinEntry& entry) {
+  return entry.kind == FatbinEntry::Kind::Ptx &&
+         std::ranges::any_of(parseOrigins(entry.identifier), [&](const Origin& origin) {
+           return origin.added && origin.ptx == entry.target;
+         });
 }
 
 }  // namespace nogpu::image

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "machine/target.hpp"
+#include "image/fatbin.hpp"
 
 namespace nogpu::image {
 
@@ -21,5 +21,12 @@ struct Origin {
 std::string formatOrigins(const std::vector<Origin>& origins);
 // Empty for an identifier with no such text.
 std::vector<Origin> parseOrigins(std::string_view identifier);
+// The identifier with this text in place of any that it has.
+std::string withOrigins(std::string_view identifier, const std::vector<Origin>& origins);
+
+std::string virtualName(machine::Target target);  // "compute_90a"
+
+// Whether it is PTX that only stands for a cubin.
+bool isAdded(const FatbinEntry& entry);
 
 }  // namespace nogpu::image

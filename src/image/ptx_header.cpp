@@ -45,4 +45,18 @@ std::optional<machine::Target> ptxTarget(std::string_view ptx) {
   return machine::parseTarget(operandOf(".target", ptx));
 }
 
+std::vector<std::string> ptxKernels(std::string_view ptx) {
+  std::vector<std::string> kernels;
+  while (!ptx.empty()) {
+    const std::string_view word = takeWord(ptx);
+    if (word.empty() && !ptx.empty()) ptx.remove_prefix(1);  // a slash that starts no comment
+    if (!word.ends_with(".entry")) continue;
+    const std::string_view name = takeWord(ptx);
+    kernels.emplace_back(name.substr(0, name.find_first_of("({;")));
+  }
+  std::ranges::sort(kernels);
+  kernels.erase(std::ranges::unique(kernels).begin(), kernels.end());
+  return kernels;
+}
+
 }  // namespace nogpu::image

@@ -1,5 +1,6 @@
 #include "machine/profiles.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace nogpu::machine {
@@ -21,18 +22,33 @@ constexpr std::array<GpuProfile, 7> kGpus{{
 }};
 
 constexpr std::array<DriverProfile, 6> kDrivers{{
-  {580, "580.65.06", 13000, 90},
-  {590, "590.44.01", 13010, 91},
-  {595, "595.45.04", 13020, 92},
-  {610, "610.43.02", 13030, 93},
-  {615, "615.71.09", 13040, 94},
-  {620, "620.43",    13050, 95},
+  {580, "580.65.06", 13000, 90, MpsLevel::Basic},
+  {590, "590.44.01", 13010, 91, MpsLevel::Partitions},
+  {595, "595.45.04", 13020, 92, MpsLevel::Partitions},
+  {610, "610.43.02", 13030, 93, MpsLevel::ContainedFaults},
+  {615, "615.71.09", 13040, 94, MpsLevel::Version3},
+  {620, "620.43",    13050, 95, MpsLevel::Weights},
 }};
 // clang-format on
+
+// The architectures that the oldest driver lacks, each with the version of CUDA that brought it.
+constexpr std::array<std::pair<int, int>, 1> kLaterArchitectures{{{107, 13040}}};
 
 }  // namespace
 
 std::span<const GpuProfile> gpuProfiles() { return kGpus; }
 std::span<const DriverProfile> driverProfiles() { return kDrivers; }
+
+const DriverProfile& firstDriverWith(int cudaVersion) {
+  return *std::ranges::lower_bound(kDrivers.begin(), kDrivers.end() - 1, cudaVersion, {},
+                                   &DriverProfile::cudaVersion);
+}
+
+int firstCudaFor(const GpuProfile& gpu) {
+  for (const auto& [sm, cudaVersion] : kLaterArchitectures) {
+    if (sm == gpu.sm) return cudaVersion;
+  }
+  return kDrivers.front().cudaVersion;
+}
 
 }  // namespace nogpu::machine

@@ -26,14 +26,26 @@ struct GpuProfile {
   std::uint64_t memoryBytes;
 };
 
+// What a driver's MPS has. Each level includes those before it.
+enum class MpsLevel : std::uint8_t { Basic, Partitions, ContainedFaults, Version3, Weights };
+
 struct DriverProfile {
   int branch;                // 620
   std::string_view release;  // "620.43"
   int cudaVersion;           // 13050
   int newestPtx;             // 10 * major + minor
+  MpsLevel mps;
 };
 
 std::span<const GpuProfile> gpuProfiles();
-std::span<const DriverProfile> driverProfiles();
+std::span<const DriverProfile> driverProfiles();  // oldest first
+
+// The oldest profile that has what came with this version of CUDA, such as 13040.
+const DriverProfile& firstDriverWith(int cudaVersion);
+// The version of CUDA that brought the GPU. An older driver does not see it.
+int firstCudaFor(const GpuProfile& gpu);
+inline bool driverKnows(const DriverProfile& driver, const GpuProfile& gpu) {
+  return driver.cudaVersion >= firstCudaFor(gpu);
+}
 
 }  // namespace nogpu::machine

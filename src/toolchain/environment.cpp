@@ -1,9 +1,6 @@
 #include "toolchain/environment.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -11,6 +8,7 @@
 #include "image/elf_file.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/mapped_file.hpp"
 #include "toolchain/arguments.hpp"
 #include "toolchain/tools.hpp"
 
@@ -27,28 +25,6 @@ Variables::value_type prepended(const char* name, std::vector<std::string> items
   return {name, fmt::to_string(fmt::join(items, ":"))};
 }
 
-// Mapped and not read, because programs can be large and little of them is needed. Empty on failure.
-class MappedFile {
- public:
-  explicit MappedFile(const fs::path& path) {
-    std::error_code error;
-    const std::size_t size = fs::file_size(path, error);
-    const int file = error ? -1 : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-    if (file < 0) return;
-    const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
-    close(file);
-    if (start != MAP_FAILED) bytes_ = {static_cast<const char*>(start), size};
-  }
-  ~MappedFile() { munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-
-  std::string_view bytes() const { return bytes_; }
-
- private:
-  std::string_view bytes_;
-};
-
 std::vector<std::string> dynamicStrings(const image::ElfFile& file, Elf64_Sxword tag) {
   std::vector<std::string> strings;
   for (const Elf64_Shdr& section : file.sections()) {
@@ -62,9 +38,9 @@ std::vector<std::string> dynamicStrings(const image::ElfFile& file, Elf64_Sxword
 }
 
 std::vector<std::string> rpathFolders(const fs::path& program) {
-  const MappedFile mapped(program);
-  if (!image::ElfFile::isElf(mapped.bytes())) return {};
   try {
+    const MappedFile mapped(program);
+    if (!image::ElfFile::isElf(mapped.bytes())) return {};
     const image::ElfFile file(mapped.bytes());
     const auto rpath = dynamicStrings(file, DT_RPATH);
     if (rpath.empty() || !dynamicStrings(file, DT_RUNPATH).empty()) return {};
@@ -77,7 +53,7 @@ std::vector<std::string> rpathFolders(const fs::path& program) {
     }
     return folders;
   } catch (const Error&) {
-    return {};  // the system reports a damaged program when it is run
+    return {};  // the system reports a missing or damaged program when it is run
   }
 }
 

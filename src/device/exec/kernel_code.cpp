@@ -1,12 +1,11 @@
 #include "device/exec/kernel_code.hpp"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 
 #include "codegen/kernel_cache.hpp"
 #include "device/exec/own_threads.hpp"
 #include "machine/settings.hpp"
+#include "support/demangle.hpp"
 #include "support/log.hpp"
 
 namespace nogpu::device {
@@ -46,16 +45,6 @@ Variant exactVariant(const Launch& launch) {
 bool choosesByItself(const Launch& launch) {
   return machine::settings().engine == machine::EngineChoice::Auto && !machine::settings().seed &&
          launch.block.count() >= kSmallestBlockWorthVectorCode;
-}
-
-std::string demangle(const std::string& name) {
-  // Separate compilation puts the file's identity before a static kernel's name.
-  if (const std::size_t own = name.find("__Z"); name.starts_with("__nv_static_") && own != std::string::npos)
-    return demangle(name.substr(own + 1));
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      __cxxabiv1::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), &std::free);
-  return text != nullptr ? text.get() : name;
 }
 
 }  // namespace
