@@ -58,7 +58,8 @@ unsigned mostClusterBlocks(Kernel& kernel, const FunctionSettings& settings, con
           ? functionAttribute(kernel, settings, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) != 0
           : request.clusterMode == CU_LAUNCH_PORTABLE_CLUSTER_MODE_ALLOW_NON_PORTABLE;
   // No larger size is published for compute capability 12.
-  const unsigned most = mayExceed && sm < 120 ? kNonPortableBlocks : kPortableBlocks;
+  unsigned most = mayExceed && sm < 120 ? kNonPortableBlocks : kPortableBlocks;
+  if (request.policy) most = std::min<unsigned>(most, request.policy->largestCluster);
   return std::min(most, kernel.info().maxClusterBlocks.value_or(most));
 }
 

@@ -4,6 +4,7 @@
 
 #include "driver/array.hpp"
 #include "driver/graph/capture.hpp"
+#include "driver/green_context.hpp"
 #include "driver/module.hpp"
 #include "driver/stream.hpp"
 #include "driver/texture.hpp"
@@ -23,6 +24,12 @@ void checkLimitExists(CUlimit limit) {
   require(limit != CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH || state().gpu.sm < 90, CUDA_ERROR_UNSUPPORTED_LIMIT);
 }
 
+// Null after a reset.
+std::shared_ptr<Context> primaryOf(const GreenContext& green) {
+  auto primary = state().contexts.find(state().device(green.resources.device).primaryHandle);
+  return primary && primary->id() == green.owner.id() ? primary : nullptr;
+}
+
 }  // namespace
 
 Context::Context(CUcontext handle, CUdevice device, unsigned initialFlags)
@@ -30,6 +37,7 @@ Context::Context(CUcontext handle, CUdevice device, unsigned initialFlags)
       handle_(handle),
       device_(device),
       execution_(std::make_shared<Execution>(state(), device)),
+      policy_(shareOf(device).policy),
       streams_(execution_->kernels) {
   limits_[CU_LIMIT_STACK_SIZE] = 1024;
   limits_[CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH] = 2;
@@ -157,8 +165,10 @@ std::shared_ptr<Context> resolveContext(CUcontext handle) {
     handle = contextStack().back();
   }
   if (auto context = state().contexts.find(handle)) return context;
-  refuse(current || primaryContextDevice(handle) ? CUDA_ERROR_CONTEXT_IS_DESTROYED
-                                                 : CUDA_ERROR_INVALID_CONTEXT);
+  const auto green = findGreenContext(handle);
+  if (auto primary = green ? primaryOf(*green) : nullptr) return primary;
+  refuse(current || green || primaryContextDevice(handle) ? CUDA_ERROR_CONTEXT_IS_DESTROYED
+                                                          : CUDA_ERROR_INVALID_CONTEXT);
 }
 
 std::shared_ptr<Context> healthyContext(CUcontext handle) {
@@ -168,7 +178,10 @@ std::shared_ptr<Context> healthyContext(CUcontext handle) {
 }
 
 std::shared_ptr<Context> findCurrentContext() {
-  return contextStack().empty() ? nullptr : state().contexts.find(contextStack().back());
+  if (contextStack().empty()) return nullptr;
+  if (auto context = state().contexts.find(contextStack().back())) return context;
+  const auto green = findGreenContext();
+  return green ? primaryOf(*green) : nullptr;
 }
 
 std::optional<CUdevice> primaryContextDevice(CUcontext handle) {

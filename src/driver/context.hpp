@@ -36,6 +36,8 @@ class Context : public std::enable_shared_from_this<Context> {
   bool isPrimary() const { return handle_ == state().device(device_).primaryHandle; }
 
   const std::shared_ptr<Execution>& execution() const { return execution_; }
+  // Null for a whole GPU.
+  const std::shared_ptr<abi::SchedulingPolicy>& policy() const { return policy_; }
   device::StreamSet& streams() { return streams_; }
   device::HostFunctionThread& hostFunctions() { return hostFunctions_; }
   const std::shared_ptr<Stream>& legacyStream() const { return legacyStream_; }
@@ -71,6 +73,7 @@ class Context : public std::enable_shared_from_this<Context> {
   const std::uint64_t id_ = newId();
   const CUdevice device_;
   const std::shared_ptr<Execution> execution_;
+  const std::shared_ptr<abi::SchedulingPolicy> policy_;
   device::HostFunctionThread hostFunctions_;
   device::StreamSet streams_;
   std::shared_ptr<Stream> legacyStream_;
@@ -85,6 +88,7 @@ class Context : public std::enable_shared_from_this<Context> {
 std::vector<CUcontext>& contextStack();
 
 // Null stands for the current context. Throws 201 if there is none, and 709 if it has been destroyed.
+// For a green context it gives the primary one.
 std::shared_ptr<Context> resolveContext(CUcontext handle = nullptr);
 
 // The same, and throws its sticky error.

@@ -92,12 +92,13 @@ struct Rows {
 
 class GridRuntime final : public device::DeviceRuntime {
  public:
-  GridRuntime(Module& module, int priority)
+  GridRuntime(Module& module, const device::Launch& parent)
       : module_(module),
         context_(*module.owner.context()),
         kernels_(context_.execution()->kernels),
-        priority_(priority),
-        children_(kernels_, priority, context_.limit(CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT)) {}
+        priority_(parent.priority),
+        policy_(parent.policy),
+        children_(kernels_, priority_, context_.limit(CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT)) {}
 
   Word call(const abi::KernelContext& block, Dim3 thread) override {
     const auto flat = [](Dim3 index, Dim3 size) {
@@ -204,7 +205,8 @@ class GridRuntime final : public device::DeviceRuntime {
     LaunchRequest request{.grid = child.grid,
                           .block = child.block,
                           .dynamicSharedBytes = child.sharedBytes,
-                          .priority = priority_};
+                          .priority = priority_,
+                          .policy = policy_};
     request.parameters =
         copyParameters(function->kernel().info(),
                        buffer ? std::span(buffer->memory.host(), buffer->bytes) : std::span<std::byte>());
@@ -370,6 +372,7 @@ class GridRuntime final : public device::DeviceRuntime {
   Context& context_;
   device::ExecutionContext& kernels_;
   const int priority_;
+  const std::shared_ptr<abi::SchedulingPolicy> policy_;
   device::ChildWork children_;
   std::mutex mutex_;
   std::map<Word, std::unique_ptr<ParameterBuffer>> buffers_;
@@ -378,8 +381,8 @@ class GridRuntime final : public device::DeviceRuntime {
 
 }  // namespace
 
-std::unique_ptr<device::DeviceRuntime> makeDeviceRuntime(Module& module, int priority) {
-  return std::make_unique<GridRuntime>(module, priority);
+std::unique_ptr<device::DeviceRuntime> makeDeviceRuntime(Module& module, const device::Launch& parent) {
+  return std::make_unique<GridRuntime>(module, parent);
 }
 
 }  // namespace nogpu::driver

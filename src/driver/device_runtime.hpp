@@ -8,6 +8,6 @@
 namespace nogpu::driver {
 
 // Dynamic parallelism, for one run of a kernel of `module`.
-std::unique_ptr<device::DeviceRuntime> makeDeviceRuntime(Module& module, int priority);
+std::unique_ptr<device::DeviceRuntime> makeDeviceRuntime(Module& module, const device::Launch& parent);
 
 }  // namespace nogpu::driver

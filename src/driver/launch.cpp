@@ -76,12 +76,12 @@ void checkResources(Kernel& kernel, const FunctionSettings& settings, const Laun
                  kernel.resources().registers, mostThreadsByRegisters(kernel), threads);
   }
   if (!request.cooperative) return;
-  const int resident =
-      blocksPerSm(kernel, settings, threads, request.dynamicSharedBytes) * state().gpu.smCount;
+  const int resident = blocksPerSm(kernel, settings, threads, request.dynamicSharedBytes) * request.smCount();
   if (std::cmp_greater(request.grid.count(), resident)) {
     refuseLaunch(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, kernel,
-                 "a cooperative grid must fit on the GPU, which holds {} of these blocks, not {}", resident,
-                 request.grid.count());
+                 "a cooperative grid must fit on {}, which holds {} of these blocks, not {}",
+                 request.smCount() < state().gpu.smCount ? "its context's part of the GPU" : "the GPU",
+                 resident, request.grid.count());
   }
 }
 
@@ -207,14 +207,15 @@ device::Launch checkLaunch(Context& context, const std::shared_ptr<Function>& fu
       .segments = function->module().segments(),
       .cooperative = request.cooperative,
       .priority = request.priority.value_or(0),
+      .policy = std::move(request.policy),
       .blocksPerSm =
           [function, settings, threads, shared = request.dynamicSharedBytes,
            keepAlive = context.execution()] {
             return blocksPerSm(function->kernel(), settings, threads, shared);
           },
       // The function above keeps the module alive, and a plain pointer spares each launch an allocation.
-      .makeDeviceRuntime =
-          [module = &function->module()](int priority) { return makeDeviceRuntime(*module, priority); },
+      .makeDeviceRuntime = [module = &function->module()](
+                               const device::Launch& parent) { return makeDeviceRuntime(*module, parent); },
   };
 }
 
@@ -223,6 +224,7 @@ void launch(const Queue& queue, const std::shared_ptr<Function>& function, Launc
   const auto events = std::exchange(request.events, {});
   const auto signalEvents = std::exchange(request.signalEvents, {});
   const bool overlaps = request.overlaps;
+  request.policy = queue.policy();
   auto grid = device::prepareGrid(checkLaunch(*queue.context, function, std::move(request)));
   queue.context->flushOutput();
   const auto task = queue.submit({.command = device::makeKernelRun(std::move(grid)),

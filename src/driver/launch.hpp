@@ -24,6 +24,9 @@ struct LaunchRequest {
   bool overlaps = false;                             // programmatic stream serialization
   std::vector<std::shared_ptr<Event>> signalEvents;  // recorded when it signals its dependents
   std::vector<std::shared_ptr<Event>> events;        // recorded when it ends
+  std::shared_ptr<abi::SchedulingPolicy> policy;     // null for the whole GPU
+
+  int smCount() const { return policy ? policy->smCount : state().gpu.smCount; }
 };
 
 // Whether a dependent launch can start before the kernel that it depends on has ended.

@@ -3,16 +3,17 @@
 #include <algorithm>
 
 #include "driver/graph/capture.hpp"
+#include "driver/green_context.hpp"
 #include "machine/attributes.hpp"
 #include "support/per_thread.hpp"
 
 namespace nogpu::driver {
 namespace {
 
-std::shared_ptr<Stream> perThreadStream(Context& context) {
-  auto& stream = perThread<std::map<CUcontext, std::shared_ptr<Stream>>>()[context.handle()];
+std::shared_ptr<Stream> perThreadStream(Context& context, std::shared_ptr<GreenContext> green) {
+  auto& stream = perThread<std::map<CUcontext, std::shared_ptr<Stream>>>()[contextStack().back()];
   if (!stream || stream->owner.id() != context.id()) {
-    stream = std::make_shared<Stream>(context, Stream::Kind::Blocking, 0);
+    stream = std::make_shared<Stream>(context, Stream::Kind::Blocking, 0, std::move(green));
   }
   return stream;
 }
@@ -25,6 +26,17 @@ void checkAccessPolicy(const CUaccessPolicyWindow& window, CUdevice device) {
 }
 
 }  // namespace
+
+const GreenContext* Stream::green() const { return static_cast<const GreenContext*>(group.get()); }
+
+CUcontext Queue::contextHandle() const {
+  return stream->group ? stream->green()->contextHandle : context->handle();
+}
+
+std::shared_ptr<abi::SchedulingPolicy> Queue::policy() const {
+  if (stream->group) return stream->green()->share;
+  return context->policy();
+}
 
 device::TaskPtr Queue::submit(device::Submission submission) const {
   if (capturing()) refuseCapture(*this, "this call");
@@ -40,10 +52,13 @@ Queue resolveStream(CUstream handle) {
   if (handle == nullptr) handle = defaultStreamIsPerThread() ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
   if (handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
     auto context = resolveContext();
-    auto stream = handle == CU_STREAM_LEGACY ? context->legacyStream() : perThreadStream(*context);
+    auto green = context->handle() != contextStack().back() ? findGreenContext() : nullptr;
+    const auto& legacy = green ? green->legacyStream() : context->legacyStream();
+    auto stream = handle == CU_STREAM_LEGACY ? legacy : perThreadStream(*context, std::move(green));
     return {std::move(context), std::move(stream)};
   }
   auto stream = state().streams.get(handle);
+  require(!stream->group || !stream->green()->isDestroyed(), CUDA_ERROR_STREAM_DETACHED);
   return {stream->owner.context(), std::move(stream)};
 }
 

@@ -9,6 +9,7 @@
 namespace nogpu::driver {
 
 struct Capture;
+class GreenContext;
 
 // The nodes that a capturing stream's next node will follow, in the form that the API shows them.
 struct CaptureDependencies {
@@ -17,8 +18,12 @@ struct CaptureDependencies {
 };
 
 struct Stream : device::Stream {
-  Stream(Context& context, Kind streamKind, int streamPriority)
-      : device::Stream(streamKind, streamPriority), owner(context) {}
+  Stream(Context& context, Kind streamKind, int streamPriority,
+         std::shared_ptr<device::StreamGroup> greenContext = nullptr)
+      : device::Stream(streamKind, streamPriority, std::move(greenContext)), owner(context) {}
+
+  // Null unless it is of a green context.
+  const GreenContext* green() const;
 
   const Owner owner;
   const std::uint64_t id = newId();
@@ -35,6 +40,10 @@ struct Stream : device::Stream {
 struct Queue {
   std::shared_ptr<Context> context;
   std::shared_ptr<Stream> stream;
+
+  // These two are those of the stream's green context, if it has one.
+  CUcontext contextHandle() const;
+  std::shared_ptr<abi::SchedulingPolicy> policy() const;
 
   bool capturing() const { return stream->capturing; }
   // A capturing stream refuses it: work that can be captured goes to graph/capture.hpp instead.

@@ -14,12 +14,18 @@ constexpr auto kFeatures = std::to_array<FeatureRule>({
   {Feature::DependentLaunch,       "dependent-launch",        "programmatic dependent launch",   13000, 90,  "",                                              "griddepcontrol."},
   {Feature::GreenContexts,         "green-contexts",          "green contexts",                  13000, 75,  "GreenCtxCreate",                                ""},
   {Feature::LocalityDomains,       "locality-domains",        "locality domains",                13040, 75,  "",                                              "%locality_domain"},
+  {Feature::MemoryLimits,          "memory-limits",           "memory limits for cgroups",       13040, 75,  "",                                              ""},
+  {Feature::MpsContainedFaults,    "mps-contained-faults",    "faults kept to an MPS partition", 13030, 80,  "",                                              ""},
+  {Feature::MpsPartitions,         "mps-partitions",          "MPS partitions",                  13010, 80,  "",                                              ""},
+  {Feature::MpsR620,               "mps-weights",             "MPS weights and borrowing",       13050, 75,  "",                                              ""},
+  {Feature::MpsV3,                 "mps-v3",                  "MPS v3",                          13040, 75,  "",                                              ""},
   {Feature::Multicast,             "multicast",               "multicast memory",                13000, 90,  "MulticastCreate",                               "multimem."},
   {Feature::OversizedSharedMemory, "oversized-shared-memory", "oversized shared memory",         13040, 107, "",                                              ""},
   {Feature::PeerAccess,            "peer-access",             "peer access",                     13000, 75,  "CtxEnablePeerAccess DeviceEnablePeerAccess",    ""},
   {Feature::SupplementalSms,       "supplemental-sms",        "splits with supplemental SMs",    13050, 75,  "",                                              ""},
   {Feature::TensorMaps,            "tensor-maps",             "tensor maps (TMA)",               13000, 90,  "TensorMapEncode",                               "cp.async.bulk.tensor"},
   {Feature::Tile,                  "tile",                    "Tile kernels",                    13010, 80,  "",                                              ""},
+  {Feature::WorkQueues,            "work-queues",             "work queue resources",            13010, 75,  "",                                              ""},
 });
 // clang-format on
 

@@ -17,12 +17,18 @@ enum class Feature : std::uint8_t {
   DependentLaunch,
   GreenContexts,
   LocalityDomains,
+  MemoryLimits,
+  MpsContainedFaults,
+  MpsPartitions,
+  MpsR620,
+  MpsV3,
   Multicast,
   OversizedSharedMemory,
   PeerAccess,
   SupplementalSms,
   TensorMaps,
   Tile,
+  WorkQueues,
 };
 
 struct FeatureRule {

@@ -119,6 +119,8 @@ AllocaInst* ContextAccess::allocate(Type* type) {
 }
 
 Value* ContextAccess::special(Special which, Type* type) {
+  if (which == Special::SmId)
+    return builder_.CreateLoad(type, offsetBy(builder_, pointer(), fieldOf(which)), /*isVolatile=*/true);
   if (which != Special::LocalWindowBytes) return constant(fieldOf(which), type);
   return builder_.CreateZExt(constant(NOGPU_FIELD(localBytes), builder_.getInt32Ty()), type);
 }

@@ -15,6 +15,8 @@ constexpr StringLiteral kPrefix = "nogpu.";
 enum class Effect : std::uint8_t { None, Reads, Any };
 
 Effect effectOf(Op op, std::uint32_t detail) {
+  // A block moves when its SM is taken back.
+  if (op == Op::Special && static_cast<Special>(detail) == Special::SmId) return Effect::Any;
   if (op == Op::Special || op == Op::Parameter || op == Op::Group || op == Op::Lane || op == Op::Stack) {
     return Effect::None;
   }

@@ -1,5 +1,6 @@
 #include "device/exec/block_task.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -118,6 +119,15 @@ void BlockTask::assign(ClusterRange clusters) {
 }
 
 Task::Step BlockTask::runAssigned() {
+  if (const abi::SmPlaces& sms = grid().places(); sms.data() != sms_.data()) {
+    // A block whose SM was taken back goes on on another.
+    if (!sms_.empty()) {
+      const auto kept = std::ranges::find(sms, context_.smId);
+      sm_ = kept != sms.end() ? kept - sms.begin() : sm_ % sms.size();
+      context_.smId = sms[sm_];
+    }
+    sms_ = sms;
+  }
   const Step step = runBlocks();
   const bool lastIsSilent = step != Step::Finished && context_.hasSignalledDependents == 0;
   const std::uint64_t signalled = blocksStarted_ - (lastIsSilent ? 1 : 0);
@@ -146,7 +156,8 @@ bool BlockTask::advanceBlock() {
     const Dim3 within = c.clusterSize.locate(c.clusterRank);
     c.blockIndex = {first.x + within.x, first.y + within.y, first.z + within.z};
   }
-  if (!follows || ++c.smId == c.smCount) c.smId = ((index * cluster_.blocks()) + c.clusterRank) % c.smCount;
+  if (!follows || ++sm_ == sms_.size()) sm_ = ((index * cluster_.blocks()) + c.clusterRank) % sms_.size();
+  c.smId = sms_[sm_];
   return true;
 }
 

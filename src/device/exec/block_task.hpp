@@ -1,6 +1,7 @@
 #pragma once
 
 #include <boost/context/detail/fcontext.hpp>
+#include <span>
 
 #include "device/exec/access_faults.hpp"
 #include "device/exec/cluster.hpp"
@@ -95,6 +96,8 @@ class BlockTask : public GridTask {
   Cluster& cluster_;
   ClusterRange clusters_;
   bool blocksAreAdjacent_ = false;
+  std::span<const std::uint32_t> sms_;
+  std::size_t sm_ = 0;  // in that list
   std::uint64_t blocksStarted_ = 0;
   std::uint64_t blocksSignalled_ = 0;
   abi::KernelEntry entry_;

@@ -7,9 +7,14 @@ namespace {
 class ChunkJob : public Job {
  public:
   ChunkJob(std::size_t count, int priority, std::function<void(std::size_t)> chunk,
-           std::function<void()> done)
-      : count_(count), priority_(priority), chunk_(std::move(chunk)), done_(std::move(done)) {}
+           std::function<void()> done, std::shared_ptr<abi::SchedulingPolicy> policy)
+      : count_(count),
+        priority_(priority),
+        chunk_(std::move(chunk)),
+        done_(std::move(done)),
+        policy_(std::move(policy)) {}
 
+  const std::shared_ptr<abi::SchedulingPolicy>& policy() const override { return policy_; }
   int priority() const override { return priority_; }
   bool hasUnclaimedWork() const override { return next_ < count_; }
   std::unique_ptr<Task> startTask(Worker& worker) override { return std::make_unique<Runner>(*this, worker); }
@@ -36,14 +41,15 @@ class ChunkJob : public Job {
   int priority_;
   std::function<void(std::size_t)> chunk_;
   std::function<void()> done_;
+  std::shared_ptr<abi::SchedulingPolicy> policy_;
   std::atomic<std::size_t> next_ = 0;
 };
 
 }  // namespace
 
 void startChunks(std::size_t count, int priority, std::function<void(std::size_t)> chunk,
-                 std::function<void()> done) {
-  schedule(std::make_shared<ChunkJob>(count, priority, std::move(chunk), std::move(done)));
+                 std::function<void()> done, std::shared_ptr<abi::SchedulingPolicy> policy) {
+  schedule(std::make_shared<ChunkJob>(count, priority, std::move(chunk), std::move(done), std::move(policy)));
 }
 
 }  // namespace nogpu::device

@@ -3,19 +3,22 @@
 
 #include "device/exec/block_memory.hpp"
 #include "device/exec/launch.hpp"
+#include "device/exec/sm_places.hpp"
 
 namespace nogpu::device {
 
 struct ExecutionContext::State {
-  explicit State(DeviceView& memory) : blockMemory(memory) {}
+  State(const machine::GpuProfile& gpu, DeviceView& memory)
+      : blockMemory(memory), allSms(placesOf(machine::allSms(gpu), machine::localityDomains(gpu))) {}
   BlockMemoryPool blockMemory;
+  const abi::SmPlaces& allSms;
   std::mutex mutex;
   std::optional<Error> abortCause;
   std::atomic<bool> aborted = false;
 };
 
 ExecutionContext::ExecutionContext(const machine::GpuProfile& gpu, DeviceView& memory)
-    : gpu_(gpu), memory_(memory), routines_(memory), state_(std::make_unique<State>(memory)) {}
+    : gpu_(gpu), memory_(memory), routines_(memory), state_(std::make_unique<State>(gpu, memory)) {}
 
 ExecutionContext::~ExecutionContext() = default;
 
@@ -34,6 +37,8 @@ std::optional<Error> ExecutionContext::abortCause() const {
 }
 
 bool ExecutionContext::aborted() const { return state_->aborted; }
+
+const abi::SmPlaces& ExecutionContext::allSms() const { return state_->allSms; }
 
 BlockMemoryPool& ExecutionContext::blockMemory() const { return state_->blockMemory; }
 

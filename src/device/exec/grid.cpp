@@ -135,7 +135,7 @@ void Grid::finish() {
 
 DeviceRuntime& Grid::deviceRuntime() {
   const std::scoped_lock lock(deviceRuntimeMutex_);
-  if (!deviceRuntime_) deviceRuntime_ = launch_.makeDeviceRuntime(launch_.priority);
+  if (!deviceRuntime_) deviceRuntime_ = launch_.makeDeviceRuntime(launch_);
   return *deviceRuntime_;
 }
 
@@ -150,14 +150,11 @@ int Grid::blocksPerSm() {
   return blocksPerSm_;
 }
 
-std::size_t Grid::mostResidentClusters() {
-  return launch_.context->gpu().smCount * blocksPerSm() / clusterSize().count();
-}
+std::size_t Grid::mostResidentClusters() { return smCount() * blocksPerSm() / clusterSize().count(); }
 
 bool Grid::fitsBeside(std::size_t residentClusters) {
   if (residentClusters >= kMostClustersStartedEarly && !prerequisitesEnded()) return false;
-  const bool eachHasAnSm =
-      std::cmp_less_equal((residentClusters + 1) * clusterSize().count(), launch_.context->gpu().smCount);
+  const bool eachHasAnSm = std::cmp_less_equal((residentClusters + 1) * clusterSize().count(), smCount());
   return eachHasAnSm || launch_.cooperative || residentClusters < mostResidentClusters();
 }
 
@@ -167,12 +164,11 @@ std::string Grid::describeStall() {
   std::string text =
       fmt::format("kernel {} is stalled: all of its resident blocks wait.", launch_.code->usage().name);
   if (hasUnclaimedWork() && prerequisitesEnded()) {
-    const machine::GpuProfile& gpu = launch_.context->gpu();
     text += fmt::format(
         "\n  {} more blocks cannot start, because the residency limit on {} is {} blocks ({} on each of {} "
         "SMs).",
-        (clusterCount_ - nextCluster_) * clusterSize().count(), gpu.id, blocksPerSm() * gpu.smCount,
-        blocksPerSm(), gpu.smCount);
+        (clusterCount_ - nextCluster_) * clusterSize().count(), launch_.context->gpu().id,
+        blocksPerSm() * smCount(), blocksPerSm(), smCount());
   }
   return text;
 }
@@ -180,7 +176,10 @@ std::string Grid::describeStall() {
 void Grid::abort(const Error& cause) {
   const std::string reason = fmt::format("error {} in kernel {}: {}", static_cast<int>(cause.code()),
                                          launch_.code->usage().name, cause.what());
-  if (launch_.context->abort(Error(cause.code(), reason))) logLine(reason);
+  if (launch_.context->abort(Error(cause.code(), reason))) {
+    logLine(reason);
+    if (policy()) policy()->noteFault(cause.code());
+  }
   nextCluster_ = clusterCount_;
 }
 

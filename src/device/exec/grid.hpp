@@ -34,6 +34,7 @@ class Grid : public Job {
   std::uint64_t id() const { return id_; }
   std::uint64_t workspaceAddress() const { return workspace_ ? workspace_->address() : 0; }
   DeviceRuntime& deviceRuntime();
+  const abi::SmPlaces& places() const { return policy() ? policy()->places() : launch_.context->allSms(); }
 
   ClusterRange claim();
   // Takes a cluster that has not started out of the launch, and gives its first block.
@@ -47,6 +48,7 @@ class Grid : public Job {
   // Whether a fault or the timeout has ended the context's work.
   bool mustStop();
 
+  const std::shared_ptr<abi::SchedulingPolicy>& policy() const final { return launch_.policy; }
   int priority() const override { return launch_.priority; }
   bool hasUnclaimedWork() const override { return nextCluster_ < clusterCount_; }
   bool takesAnotherWorker(std::size_t tasks) const override {
@@ -64,6 +66,7 @@ class Grid : public Job {
 
  private:
   std::int64_t elapsed() const;
+  int smCount() const { return policy() ? policy()->smCount : launch_.context->gpu().smCount; }
   int blocksPerSm();
   std::size_t mostResidentClusters();
   void recordUsage(const Executable& executable, std::int64_t until);

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "abi/scheduling_policy.hpp"
 #include "device/device_view.hpp"
 #include "device/routines/routines.hpp"
 #include "machine/profiles.hpp"
@@ -38,6 +39,7 @@ class ExecutionContext {
   DeviceView& memory() const { return memory_; }
   Routines& routines() { return routines_; }
   BlockMemoryPool& blockMemory() const;
+  const abi::SmPlaces& allSms() const;
   bool aborted() const;
 
  private:
@@ -64,11 +66,12 @@ struct Launch {
   std::vector<std::byte> parameters;
   ptx::SegmentAddresses segments;
   bool cooperative = false;
-  int priority = 0;  // lower runs first, as with streams
+  int priority = 0;                               // lower runs first, as with streams
+  std::shared_ptr<abi::SchedulingPolicy> policy;  // null for the whole GPU
   // How many of these blocks one SM holds. It can be slow, so it is asked only when all started blocks wait.
   std::function<int()> blocksPerSm;
-  // For dynamic parallelism. It takes the priority, and is called at the first runtime call of each run.
-  std::function<std::unique_ptr<DeviceRuntime>(int)> makeDeviceRuntime;
+  // For dynamic parallelism. It takes this launch, and is called at the first runtime call of each run.
+  std::function<std::unique_ptr<DeviceRuntime>(const Launch&)> makeDeviceRuntime;
 };
 
 // Chooses the engine and compiles, on the calling thread. Throws Error if the kernel cannot run.
@@ -90,7 +93,7 @@ void startGrid(std::shared_ptr<Grid> grid, std::function<void(std::optional<Erro
 // Runs chunk(0) to chunk(count - 1) on the workers, then `done`. Neither may block or throw. `count` is not
 // 0.
 void startChunks(std::size_t count, int priority, std::function<void(std::size_t)> chunk,
-                 std::function<void()> done);
+                 std::function<void()> done, std::shared_ptr<abi::SchedulingPolicy> policy = nullptr);
 
 // Lives while a host thread blocks on device work. The stall report uses it to
 // tell a deadlock from a kernel that waits for the host.

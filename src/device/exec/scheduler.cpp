@@ -10,6 +10,7 @@
 #include "device/exec/access_faults.hpp"
 #include "device/exec/host_waits.hpp"
 #include "device/exec/own_threads.hpp"
+#include "device/exec/turns.hpp"
 #include "machine/settings.hpp"
 #include "support/log.hpp"
 
@@ -36,6 +37,7 @@ thread_local bool isBetweenJobs = false;
 
 struct JobEntry {
   std::shared_ptr<Job> job;
+  abi::SchedulingPolicy* policy = nullptr;
   // Changed under the scheduler's mutex.
   std::size_t tasks = 0;
   std::uint64_t claimedSeen = 0;
@@ -75,6 +77,8 @@ struct Resident {
 
 struct WorkerState {
   Worker worker;
+  Turns turns;
+  bool hasTurn = false;  // changed under the scheduler's mutex
   std::vector<Resident> residents;
   std::vector<std::pair<std::shared_ptr<JobEntry>, std::size_t>> admissions;
   bool hasWorked = false;
@@ -83,6 +87,10 @@ struct WorkerState {
   std::uint64_t progressSeen = 0;
   Clock::time_point lastStuckRound;
   Clock::duration stalledFor{};
+
+  auto hasItsTurn() const {
+    return [policy = turns.chosen()](const Resident& resident) { return resident.entry->policy == policy; };
+  }
 
   std::size_t tasksOf(const JobEntry& entry) const {
     return std::ranges::count(residents, &entry,
@@ -102,13 +110,16 @@ class Scheduler {
   void add(std::shared_ptr<Job> job) {
     auto entry = std::make_shared<JobEntry>();
     const bool isShared = job->takesAnotherWorker(1);
+    entry->policy = job->policy().get();
     entry->job = std::move(job);
+    if (entry->policy != nullptr) entry->policy->countJobs(1);
     {
       const std::scoped_lock lock(mutex_);
+      if (entry->policy != nullptr) ++governedJobs_;
       const auto place = std::ranges::upper_bound(jobs_, entry->job->priority(), {},
                                                   [](const auto& other) { return other->job->priority(); });
       jobs_.insert(place, std::move(entry));
-      ++jobsAdded_;
+      ++changes_;
     }
     if (isShared) {
       wake_.notify_all();
@@ -117,21 +128,41 @@ class Scheduler {
     }
   }
 
+  std::uint64_t noteChange() {
+    std::unique_lock lock(mutex_);
+    const std::uint64_t change = ++changes_;
+    lock.unlock();
+    wake_.notify_all();
+    return change;
+  }
+
+  bool hasSeen(std::uint64_t change) {
+    const std::scoped_lock lock(mutex_);
+    return std::ranges::none_of(workers_, [&](const WorkerState* state) {
+      return state->hasTurn && state->worker.changesSeen_ < change;
+    });
+  }
+
  private:
   [[noreturn]] void work() {
     prepareThreadForKernels();
     WorkerState state;
-    state.worker.jobsAdded_ = &jobsAdded_;
+    state.worker.changes_ = &changes_;
+    {
+      const std::scoped_lock lock(mutex_);
+      workers_.push_back(&state);
+    }
     for (;;) {
-      planAdmissions(state);
-      if (state.residents.empty() && state.admissions.empty()) {
+      if (!planTurn(state)) {
         awaitJob(state);
         continue;
       }
       for (const auto& [entry, count] : state.admissions) admit(state, entry, count);
       if (!state.admissions.empty()) wakeIfWorkIsLeft();
       state.admissions.clear();
-      if (runRound(state)) {
+      const bool progressed = runRound(state);
+      if (state.turns.isTimed()) state.turns.finish(progressed);
+      if (progressed) {
         progress_.fetch_add(1, std::memory_order_relaxed);
         state.stuckRounds = 0;
       } else {
@@ -140,13 +171,31 @@ class Scheduler {
     }
   }
 
+  // A turn serves the jobs of one policy. False if there is nothing that may run.
+  bool planTurn(WorkerState& state) {
+    const std::scoped_lock lock(mutex_);
+    state.worker.changesSeen_ = changes_;
+    if (governedJobs_ == 0) {
+      state.turns.chooseUngoverned();
+      planAdmissions(state);
+      return state.hasTurn = !state.residents.empty() || !state.admissions.empty();
+    }
+    for (const auto& entry : jobs_) {
+      const Job& job = *entry->job;
+      if ((job.hasUnclaimedWork() && job.takesAnotherWorker(entry->tasks)) || state.tasksOf(*entry) > 0)
+        state.turns.offer(job.policy());
+    }
+    state.hasTurn = state.turns.choose();
+    if (state.hasTurn) planAdmissions(state);
+    return state.hasTurn;
+  }
+
   // A free worker takes the first job. One whose tasks have given way also takes a task of every other job,
   // because they may be waiting for it.
   void planAdmissions(WorkerState& state) {
-    const std::scoped_lock lock(mutex_);
-    state.worker.jobsSeen_ = jobsAdded_;
+    const bool isFree = std::ranges::none_of(state.residents, state.hasItsTurn());
     for (const auto& entry : jobs_) {
-      if (!entry->job->hasUnclaimedWork()) continue;
+      if (entry->policy != state.turns.chosen() || !entry->job->hasUnclaimedWork()) continue;
       const std::size_t own = state.tasksOf(*entry);
       if (own == 0) {
         if (!entry->job->takesAnotherWorker(entry->tasks)) continue;
@@ -154,7 +203,7 @@ class Scheduler {
       } else if (entry->blockedTasks == entry->tasks || isOverdue(*entry)) {
         state.admissions.emplace_back(entry, own);
       }
-      if (state.residents.empty()) break;
+      if (isFree) break;
     }
   }
 
@@ -197,31 +246,48 @@ class Scheduler {
       const std::scoped_lock lock(mutex_);
       if (--entry.tasks != 0 || entry.job->hasUnclaimedWork()) return;
       std::erase_if(jobs_, [&](const auto& other) { return other.get() == &entry; });
+      if (entry.policy != nullptr) --governedJobs_;
     }
     isBetweenJobs = true;
     entry.job->finish();
     isBetweenJobs = false;
+    // Only now, so that a stream's next job has been counted and the policy sees no gap.
+    if (entry.policy != nullptr) entry.policy->countJobs(-1);
   }
 
   // False if every task is stuck.
   bool runRound(WorkerState& state) {
-    state.worker.alone_ = state.residents.size() == 1;
+    const auto hasItsTurn = state.hasItsTurn();
+    state.worker.alone_ = std::ranges::count_if(state.residents, hasItsTurn) == 1;
+    state.worker.turnEnd_ = state.turns.isTimed() ? std::optional(state.turns.endsAt()) : std::nullopt;
     bool progressed = false;
-    for (Resident& resident : state.residents) {
+    auto next = state.residents.begin();
+    for (bool isOver = false; next != state.residents.end() && !isOver;) {
+      Resident& resident = *next++;
+      if (!hasItsTurn(resident)) continue;
       const Task::Step step = resident.task->run();
       resident.note(step);
       progressed = progressed || step != Task::Step::Stuck;
+      isOver = state.worker.turnIsOver();
       if (step != Task::Step::Finished) continue;
       resident.task.reset();
       release(*resident.entry);
     }
+    std::ranges::rotate(state.residents, next);  // those that the turn did not reach come first
     std::erase_if(state.residents, [](const Resident& resident) { return resident.task == nullptr; });
     return progressed;
   }
 
   // Only a worker that has had work lately spins, so a stream of one-block kernels keeps one core busy.
   void awaitJob(WorkerState& state) {
-    const auto arrived = [&] { return jobsAdded_ != state.worker.jobsSeen_; };
+    const auto arrived = [&] { return changes_ != state.worker.changesSeen_; };
+    if (state.turns.wakeAt() != Clock::time_point::max()) {
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      wake_.wait_until(lock, state.turns.wakeAt(), arrived);
+      --sleepers_;
+      return;
+    }
     if (std::exchange(state.hasWorked, false)) state.spinUntil = Clock::now() + kIdleSpin;
     ++spinners_;
     while (!arrived() && Clock::now() < state.spinUntil) std::this_thread::yield();
@@ -258,8 +324,10 @@ class Scheduler {
 
   void handleStall(const WorkerState& state) {
     const std::scoped_lock lock(mutex_);
-    if (std::ranges::any_of(jobs_, [](const auto& entry) { return entry->stuckTasks < entry->tasks; }))
-      return;
+    const auto mayGoOn = [](const auto& entry) {
+      return entry->stuckTasks < entry->tasks || (entry->tasks == 0 && entry->policy != nullptr);
+    };
+    if (std::ranges::any_of(jobs_, mayGoOn)) return;
     const bool hopeless = everyHostThreadWaits() && std::ranges::none_of(jobs_, [](const auto& entry) {
                             return entry->job->hostCanWake();
                           });
@@ -276,15 +344,27 @@ class Scheduler {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::shared_ptr<JobEntry>> jobs_;  // by priority, then by age
-  std::atomic<std::uint64_t> jobsAdded_ = 0;
+  std::size_t governedJobs_ = 0;                 // those with a policy
+  std::vector<const WorkerState*> workers_;
+  std::atomic<std::uint64_t> changes_ = 0;
   std::atomic<std::uint64_t> progress_ = 0;
   std::atomic<int> spinners_ = 0;
   std::atomic<int> sleepers_ = 0;
 };
 
-void schedule(std::shared_ptr<Job> job) {
-  static auto* const scheduler = new Scheduler;  // never destroyed: kernels may run past exit()
-  scheduler->add(std::move(job));
+namespace {
+
+Scheduler& scheduler() {
+  static auto* const only = new Scheduler;  // never destroyed: kernels may run past exit()
+  return *only;
 }
+
+}  // namespace
+
+void schedule(std::shared_ptr<Job> job) { scheduler().add(std::move(job)); }
+
+std::uint64_t notePolicyChange() { return scheduler().noteChange(); }
+
+bool workersHaveSeen(std::uint64_t change) { return scheduler().hasSeen(change); }
 
 }  // namespace nogpu::device

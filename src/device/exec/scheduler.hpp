@@ -3,8 +3,10 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "abi/scheduling_policy.hpp"
 #include "device/exec/stack_pool.hpp"
 #include "support/error.hpp"
 
@@ -15,13 +17,18 @@ class Worker {
  public:
   StackPool& stacks() { return stacks_; }
   // Whether a task that has finished its part may claim another without asking the scheduler.
-  bool mayCarryOn() const { return alone_ && jobsAdded_->load(std::memory_order_relaxed) == jobsSeen_; }
+  bool mayCarryOn() const {
+    return alone_ && changes_->load(std::memory_order_relaxed) == changesSeen_ && !turnIsOver();
+  }
 
  private:
   friend class Scheduler;
+  bool turnIsOver() const { return turnEnd_ && std::chrono::steady_clock::now() >= *turnEnd_; }
+
   StackPool stacks_;
-  const std::atomic<std::uint64_t>* jobsAdded_ = nullptr;
-  std::uint64_t jobsSeen_ = 0;
+  const std::atomic<std::uint64_t>* changes_ = nullptr;  // of the jobs and their policies
+  std::uint64_t changesSeen_ = 0;
+  std::optional<std::chrono::steady_clock::time_point> turnEnd_;
   bool alone_ = false;
 };
 
@@ -43,6 +50,8 @@ class Task {
 class Job {
  public:
   virtual ~Job() = default;
+  // Null for none. Priorities order the jobs of one policy.
+  virtual const std::shared_ptr<abi::SchedulingPolicy>& policy() const = 0;
   virtual int priority() const = 0;
   virtual bool hasUnclaimedWork() const = 0;
   virtual bool takesAnotherWorker(std::size_t /*tasks*/) const { return true; }
@@ -63,5 +72,10 @@ class Job {
 
 // Hands the job to the process's one pool of workers, which starts on first use.
 void schedule(std::shared_ptr<Job> job);
+
+// Makes the workers ask the policies again, and gives a number for this change.
+std::uint64_t notePolicyChange();
+// Whether no worker still acts on what the policies said before that change.
+bool workersHaveSeen(std::uint64_t change);
 
 }  // namespace nogpu::device

@@ -109,15 +109,17 @@ CommandPtr makeKernelReplay(Launch launch) {
   });
 }
 
-CommandPtr makeChunks(std::string name, std::size_t count, std::function<CUresult(std::size_t)> chunk) {
-  return makeCommand([name = std::move(name), count, chunk = std::move(chunk)](Activity& activity) {
+CommandPtr makeChunks(std::string name, std::size_t count, std::function<CUresult(std::size_t)> chunk,
+                      std::shared_ptr<abi::SchedulingPolicy> policy) {
+  return makeCommand([name = std::move(name), count, chunk = std::move(chunk),
+                      policy = std::move(policy)](Activity& activity) {
     ExecutionContext& context = activity.context();
     if (count == 0 || context.aborted()) return Progress::Finished;
     const auto run = [&](std::size_t index) {
       const CUresult code = context.aborted() ? CUDA_SUCCESS : chunk(index);
       if (code != CUDA_SUCCESS) abortContext(context, code, name);
     };
-    startChunks(count, activity.priority(), run, [&activity] { activity.finish(); });
+    startChunks(count, activity.priority(), run, [&activity] { activity.finish(); }, policy);
     return Progress::Running;
   });
 }

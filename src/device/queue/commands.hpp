@@ -19,7 +19,8 @@ CommandPtr makeKernelRun(std::shared_ptr<Grid> grid);
 // run.
 CommandPtr makeKernelReplay(Launch launch);
 // The workers share the chunks. One that returns an error aborts the context, in the name of `name`.
-CommandPtr makeChunks(std::string name, std::size_t count, std::function<CUresult(std::size_t)> chunk);
+CommandPtr makeChunks(std::string name, std::size_t count, std::function<CUresult(std::size_t)> chunk,
+                      std::shared_ptr<abi::SchedulingPolicy> policy);
 
 // Calls `action`, which is brief, when it is reached, even after a fault.
 CommandPtr makeAction(std::function<void()> action);

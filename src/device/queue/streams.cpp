@@ -26,7 +26,8 @@ TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
     const std::scoped_lock lock(mutex_);
     const bool sweeps = stream->kind == Stream::Kind::Legacy && busy_.size() > 1;
     if (sweeps || busy_.size() > nextSweep_) forgetIdleStreams();
-    task->dependOn(hold_);
+    task->dependOn(all_.hold_);
+    if (stream->group) task->dependOn(stream->group->hold_);
     for (const TaskPtr& point : submission.after) {
       if (auto signaller = point ? point->signaller() : nullptr)
         stream->signallers_.push_back(std::move(signaller));
@@ -42,12 +43,12 @@ TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
     } else {
       task->dependOn(stream->last_);
     }
-    if (stream->kind == Stream::Kind::Blocking) task->dependOn(lastLegacy_);
+    if (stream->kind == Stream::Kind::Blocking) task->dependOn(orderOf(*stream).lastLegacy_);
     if (stream->kind == Stream::Kind::Legacy) {
       for (const StreamPtr& other : busy_) {
-        if (other->kind == Stream::Kind::Blocking) task->dependOn(other->last_);
+        if (legacyWaitsFor(*stream, *other)) task->dependOn(other->last_);
       }
-      lastLegacy_ = end;
+      orderOf(*stream).lastLegacy_ = end;
     }
     while (!stream->retiring_.empty() && stream->retiring_.front().first->finished())
       stream->retiring_.pop_front();
@@ -63,19 +64,19 @@ TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
   return task;
 }
 
-void StreamSet::holdUntil(const TaskPtr& task) {
+void StreamSet::holdUntil(const TaskPtr& task, StreamGroup* group) {
   auto hold = std::make_shared<Task>(nullptr, context_, 0);
   hold->dependOn(task);
   {
     const std::scoped_lock lock(mutex_);
-    hold->dependOn(std::exchange(hold_, hold));
+    hold->dependOn(std::exchange((group != nullptr ? *group : all_).hold_, hold));
   }
   hold->release();
 }
 
-TaskPtr StreamSet::markAll(CommandPtr command) {
+TaskPtr StreamSet::markAll(CommandPtr command, const StreamGroup* group) {
   auto mark = std::make_shared<Task>(std::move(command), context_, 0);
-  for (const TaskPtr& task : pending()) mark->dependOn(task);
+  for (const TaskPtr& task : pending(group)) mark->dependOn(task);
   mark->release();
   return mark;
 }
@@ -86,19 +87,30 @@ std::vector<TaskPtr> StreamSet::pending(const Stream& stream) {
   if (isPending(stream.last_)) tasks.push_back(stream.last_);
   if (stream.kind != Stream::Kind::Legacy) return tasks;
   for (const StreamPtr& other : busy_) {
-    if (other->kind == Stream::Kind::Blocking && isPending(other->last_)) tasks.push_back(other->last_);
+    if (legacyWaitsFor(stream, *other) && isPending(other->last_)) tasks.push_back(other->last_);
   }
   return tasks;
 }
 
-std::vector<TaskPtr> StreamSet::pending() {
+std::vector<TaskPtr> StreamSet::pending(const StreamGroup* group) {
   std::vector<TaskPtr> tasks;
   const std::scoped_lock lock(mutex_);
   forgetIdleStreams();
   tasks.reserve(busy_.size());
-  for (const StreamPtr& stream : busy_) tasks.push_back(stream->last_);
-  if (isPending(hold_)) tasks.push_back(hold_);
+  for (const StreamPtr& stream : busy_) {
+    if (group == nullptr || stream->group.get() == group) tasks.push_back(stream->last_);
+  }
+  if (isPending(all_.hold_)) tasks.push_back(all_.hold_);
+  if (group != nullptr && isPending(group->hold_)) tasks.push_back(group->hold_);
   return tasks;
+}
+
+StreamGroup& StreamSet::orderOf(const Stream& stream) {
+  return stream.group && stream.group->hasDefaultStream_ ? *stream.group : all_;
+}
+
+bool StreamSet::legacyWaitsFor(const Stream& legacy, const Stream& other) {
+  return other.kind != Stream::Kind::NonBlocking && &other != &legacy && &orderOf(other) == &orderOf(legacy);
 }
 
 void StreamSet::forgetIdleStreams() {

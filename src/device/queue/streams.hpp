@@ -13,15 +13,30 @@
 
 namespace nogpu::device {
 
+// Some streams of a set that can be waited for, and held back, apart from the rest.
+class StreamGroup {
+ public:
+  // Without a default stream of its own, its legacy and blocking streams are ordered with the set's.
+  explicit StreamGroup(bool withDefaultStream) : hasDefaultStream_(withDefaultStream) {}
+
+ private:
+  friend class StreamSet;
+  const bool hasDefaultStream_;
+  TaskPtr lastLegacy_;
+  TaskPtr hold_;
+};
+
 // An order of tasks. Its StreamSet does the work.
 class Stream {
  public:
   // The legacy stream and the blocking ones wait for each other.
   enum class Kind : std::uint8_t { Legacy, Blocking, NonBlocking };
 
-  Stream(Kind streamKind, int streamPriority) : kind(streamKind), priority(streamPriority) {}
+  Stream(Kind streamKind, int streamPriority, std::shared_ptr<StreamGroup> streamGroup = nullptr)
+      : kind(streamKind), group(std::move(streamGroup)), priority(streamPriority) {}
 
   const Kind kind;
+  const std::shared_ptr<StreamGroup> group;  // may be null
   std::atomic<int> priority;
 
  private:
@@ -59,25 +74,28 @@ class StreamSet {
   // Blocks while the stream is very far behind the host, as a GPU's full queue does.
   // The task is that of the command itself.
   TaskPtr submit(const StreamPtr& stream, Submission submission);
-  // Holds back all later work of every stream until `task` has finished.
-  void holdUntil(const TaskPtr& task);
+  // Holds back all later work of every stream until `task` has finished. Here and below, a group narrows it
+  // to that group's streams.
+  void holdUntil(const TaskPtr& task, StreamGroup* group = nullptr);
   // A task that runs `command`, if there is one, when all work so far has finished.
-  TaskPtr markAll(CommandPtr command = nullptr);
+  TaskPtr markAll(CommandPtr command = nullptr, const StreamGroup* group = nullptr);
 
   // What a wait for the stream must wait for.
   std::vector<TaskPtr> pending(const Stream& stream);
   // The same for the whole context, streams that were destroyed included.
-  std::vector<TaskPtr> pending();
+  std::vector<TaskPtr> pending(const StreamGroup* group = nullptr);
 
  private:
   void forgetIdleStreams();
+  // The group that holds the default stream with which this one is ordered.
+  StreamGroup& orderOf(const Stream& stream);
+  bool legacyWaitsFor(const Stream& legacy, const Stream& other);
 
   ExecutionContext& context_;
   std::mutex mutex_;
   std::vector<StreamPtr> busy_;  // holds every stream with unfinished work
   std::size_t nextSweep_ = 0;
-  TaskPtr lastLegacy_;
-  TaskPtr hold_;
+  StreamGroup all_{true};
 };
 
 }  // namespace nogpu::device

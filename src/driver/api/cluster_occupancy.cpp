@@ -17,6 +17,7 @@ class Question {
     request_ = {{config.gridDimX, config.gridDimY, config.gridDimZ},
                 {config.blockDimX, config.blockDimY, config.blockDimZ},
                 config.sharedMemBytes};
+    request_.policy = queue.policy();
     require(request_.block.count() > 0 && (config.numAttrs == 0 || config.attrs != nullptr));
     if (request_.block == Dim3{}) request_.block = kernel().info().requiredThreads.value_or(Dim3{});
     if (kernel().info().blocksAreClusters) request_.grid = kernel().info().requiredCluster.value_or(Dim3{});
@@ -49,7 +50,7 @@ class Question {
     if (std::cmp_greater(request_.block.count(), most)) return 0;
     return blocksPerSm(kernel(), settings_, static_cast<int>(request_.block.count()),
                        request_.dynamicSharedBytes) *
-           state().gpu.smCount;
+           request_.smCount();
   }
 
   std::shared_ptr<Function> function_;

@@ -2,6 +2,7 @@
 
 #include "driver/function_attributes.hpp"
 #include "driver/graph/capture.hpp"
+#include "driver/green_context.hpp"
 #include "driver/pool.hpp"
 #include "machine/attributes.hpp"
 
@@ -27,7 +28,7 @@ CUresult withPrimaryContext(CUdevice ordinal, const Use& use) {
 
 // A primary context may be made current while it is inactive.
 void checkCanBeCurrent(CUcontext handle) {
-  if (!primaryContextDevice(handle)) state().contexts.get(handle);
+  if (!primaryContextDevice(handle) && !findGreenContext(handle)) state().contexts.get(handle);
 }
 
 void destroyCreatedContext(Context& context) {
@@ -158,7 +159,11 @@ CUresult cuCtxGetDevice_v2(CUdevice* device, CUcontext handle) {
 CUresult cuCtxGetDevice(CUdevice* device) { return cuCtxGetDevice_v2(device, nullptr); }
 
 CUresult cuCtxGetId(CUcontext handle, unsigned long long* id) {
-  return entry([&] { deref(id) = resolveContext(handle)->id(); });
+  return entry([&] {
+    const auto context = resolveContext(handle);
+    const auto green = context->handle() != handle ? findGreenContext(handle) : nullptr;
+    deref(id) = green ? green->id : context->id();
+  });
 }
 
 CUresult cuCtxGetApiVersion(CUcontext handle, unsigned* version) {
@@ -182,8 +187,9 @@ CUresult cuCtxSetFlags(unsigned flags) {
 CUresult cuCtxSynchronize_v2(CUcontext handle) {
   return entry([&] {
     const auto context = resolveContext(handle);
-    checkNoCaptureIn(*context, "waiting for the whole device");
-    context->synchronize();
+    const auto green = findGreenContext(handle);
+    checkNoCaptureIn(*context, green.get(), "waiting for the whole device");
+    context->waitFor(context->streams().pending(green.get()));
     releaseSparePoolMemory();
   });
 }
@@ -241,8 +247,9 @@ CUresult cuCtxRecordEvent(CUcontext handle, CUevent eventHandle) {
   return entry([&] {
     const auto context = healthyContext(handle);
     const auto event = eventToRecord(eventHandle, *context);
-    checkNoCaptureIn(*context, "recording an event for a whole context");
-    event->record(context->streams().markAll(event->announceRecord()));
+    const auto green = findGreenContext(handle);
+    checkNoCaptureIn(*context, green.get(), "recording an event for a whole context");
+    event->record(context->streams().markAll(event->announceRecord(), green.get()));
   });
 }
 
@@ -250,8 +257,9 @@ CUresult cuCtxWaitEvent(CUcontext handle, CUevent eventHandle) {
   return entry([&] {
     const auto context = healthyContext(handle);
     const auto event = state().events.get(eventHandle);
-    checkNoCaptureIn(*context, "making a whole context wait");
+    const auto green = findGreenContext(handle);
+    checkNoCaptureIn(*context, green.get(), "making a whole context wait");
     checkNotCaptured(*event);
-    context->streams().holdUntil(event->point());
+    context->streams().holdUntil(event->point(), green.get());
   });
 }

@@ -29,9 +29,9 @@ CUresult nogpuLaunchChunks(CUstream stream, const NogpuChunks* work) {
     requireInitialized();
     require(work->name != nullptr && work->run != nullptr);
     const Queue queue = healthyStream(stream);
-    auto command = device::makeChunks(work->name, work->count, [data, run = work->run](std::size_t chunk) {
-      return run(data.get(), chunk);
-    });
+    auto command = device::makeChunks(
+        work->name, work->count,
+        [data, run = work->run](std::size_t chunk) { return run(data.get(), chunk); }, queue.policy());
     if (queue.capturing()) return captureLibraryWork(queue, work->name, std::move(command));
     const auto task = queue.submit({std::move(command)});
     if (state().launchesBlock) queue.waitFor(task);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "driver/function_attributes.hpp"
+#include "driver/green_context.hpp"
 #include "driver/module.hpp"
 #include "machine/attributes.hpp"
 
@@ -169,7 +170,8 @@ CUresult cuOccupancyMaxPotentialBlockSizeWithFlags(int* gridSize, int* blockSize
       bestThreads = threads;
       bestBlocks = blocks;
     }
-    deref(gridSize) = bestBlocks * state().gpu.smCount;
+    const auto policy = findCurrentContext() ? policyOf() : nullptr;
+    deref(gridSize) = bestBlocks * (policy ? policy->smCount : state().gpu.smCount);
     deref(blockSize) = bestThreads;
   });
 }

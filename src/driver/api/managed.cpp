@@ -30,6 +30,8 @@ MemoryLocation checkLocation(CUmemLocation location) {
       [[fallthrough]];
     case CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT:
       return {CU_MEM_LOCATION_TYPE_HOST_NUMA, 0};
+    case CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN:
+      fail(CUDA_ERROR_NOT_SUPPORTED, "managed memory cannot be placed in a locality domain");
     default:
       refuse(CUDA_ERROR_INVALID_VALUE);
   }

@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "driver/graph/memory.hpp"
 #include "driver/pool.hpp"
 #include "driver/virtual_memory.hpp"
 
@@ -25,6 +26,17 @@ bool isReadOnly(CUdeviceptr address) {
   const device::AddressSpace& space = state().heap.space();
   return context && space.range().holds(address, 1) &&
          space.translate(context->device(), address, 1, true) == nullptr;
+}
+
+int localityDomainOf(const device::Allocation& allocation) {
+  CUmemLocation location{};
+  if (allocation.origin == device::Origin::Pool) location = poolOf(allocation)->placement.location;
+  if (allocation.origin == device::Origin::Graph)
+    location = GraphMemory::at(allocation.address)->placement().location;
+  if (allocation.origin == device::Origin::Mapped)
+    location = virtualMemory().mappedAt(allocation.address).memory->placement().location;
+  return location.type == CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN ? location.localized.localityDomainId
+                                                                      : -1;
 }
 
 std::size_t attributeBytes(CUpointer_attribute attribute) {
@@ -99,6 +111,8 @@ std::uint64_t valueOf(CUpointer_attribute attribute, const device::Allocation& a
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
       return allocation.mapping.address;
+    case CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL:
+      return localityDomainOf(allocation);
     default:
       return defaultValue(attribute);
   }

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "driver/graph/capture.hpp"
+#include "driver/green_context.hpp"
 #include "driver/pool.hpp"
 
 using namespace nogpu;
@@ -72,7 +73,8 @@ CUresult cuStreamCreateWithPriority(CUstream* handle, unsigned flags, int priori
     requireFlags(flags, CU_STREAM_NON_BLOCKING);
     require(handle != nullptr);
     const auto kind = flags == CU_STREAM_NON_BLOCKING ? Stream::Kind::NonBlocking : Stream::Kind::Blocking;
-    *handle = state().streams.add(std::make_shared<Stream>(*healthyContext(), kind, clampPriority(priority)));
+    *handle = state().streams.add(
+        std::make_shared<Stream>(*healthyContext(), kind, clampPriority(priority), findGreenContext()));
   });
 }
 
@@ -107,13 +109,14 @@ CUresult cuStreamGetDevice(CUstream stream, CUdevice* device) {
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
-  return entry([&] { deref(context) = resolveStream(stream).context->handle(); });
+  return entry([&] { deref(context) = resolveStream(stream).contextHandle(); });
 }
 
 CUresult cuStreamGetCtx_v2(CUstream stream, CUcontext* context, CUgreenCtx* greenContext) {
   return entry([&] {
-    setIfAsked(context, resolveStream(stream).context->handle());
-    setIfAsked(greenContext, nullptr);
+    const Queue queue = resolveStream(stream);
+    setIfAsked(context, queue.context->handle());
+    setIfAsked(greenContext, queue.stream->group ? queue.stream->green()->handle : nullptr);
   });
 }
 

@@ -196,7 +196,7 @@ void captureLaunch(const Queue& queue, CUfunction function, const CUlaunchConfig
       makeOperation({.type = CU_GRAPH_NODE_TYPE_KERNEL,
                      .kernel = {function, config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX,
                                 config.blockDimY, config.blockDimZ, config.sharedMemBytes, arguments, extra,
-                                nullptr, queue.context->handle()}},
+                                nullptr, queue.contextHandle()}},
                     attributes);
   require(operation.owner->id() == queue.context->id(), CUDA_ERROR_INVALID_HANDLE);
   const std::scoped_lock lock(graphMutex());
@@ -273,10 +273,11 @@ void checkImplicitDependency(const Queue& queue, bool invalidates) {
   }
 }
 
-void checkNoCaptureIn(const Context& context, const char* what) {
+void checkNoCaptureIn(const Context& context, const GreenContext* green, const char* what) {
   const auto isInContext = [&](const Capture& capture) {
-    return std::ranges::any_of(capture.streams,
-                               [&](const auto& stream) { return stream->owner.id() == context.id(); });
+    return std::ranges::any_of(capture.streams, [&](const auto& stream) {
+      return green != nullptr ? stream->green() == green : stream->owner.id() == context.id();
+    });
   };
   if (anyCapture(true, isInContext)) {
     fail(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
@@ -320,6 +321,13 @@ void abandonCaptures(const Context& context) {
   for (const auto& capture : std::vector(captures())) {
     if (capture->streams.front()->owner.id() == context.id()) finish(capture, false);
   }
+}
+
+void invalidateCaptures(const GreenContext& green) {
+  anyCapture(true, [&](const Capture& capture) {
+    return std::ranges::any_of(capture.streams,
+                               [&](const auto& stream) { return stream->green() == &green; });
+  });
 }
 
 CUstreamCaptureMode& threadCaptureMode() {

@@ -27,8 +27,8 @@ void captureEventWait(const Queue& queue, const Event& event);
 [[noreturn]] void refuseCapture(const Queue& queue, const char* what);
 // The legacy stream cannot be used while a blocking stream of its context captures.
 void checkImplicitDependency(const Queue& queue, bool invalidates = true);
-// Nothing may wait for a whole context while one of its streams captures.
-void checkNoCaptureIn(const Context& context, const char* what);
+// Nothing may wait for a whole context while one of its streams captures. `green` may be null.
+void checkNoCaptureIn(const Context& context, const GreenContext* green, const char* what);
 // For the calls that the capture modes restrict.
 void checkSafeDuringCapture(const char* what);
 // An event that was recorded in a capture has no state to ask about.
@@ -37,6 +37,8 @@ void checkNotCaptured(const Event& event);
 // Discards the capture that began in this stream, or those that began in this context.
 void abandonCapture(const Stream& stream);
 void abandonCaptures(const Context& context);
+// Invalidates those that a stream of the green context is part of.
+void invalidateCaptures(const GreenContext& green);
 
 CUstreamCaptureMode& threadCaptureMode();
 

@@ -28,6 +28,7 @@ class GraphMemory {
   GraphMemory& operator=(const GraphMemory&) = delete;
 
   CUdeviceptr address() const { return allocation_->address; }
+  const Placement& placement() const { return placement_; }
   void poison() const;
 
   // Notes a free node. Throws Error 1 if that graph may not have one.

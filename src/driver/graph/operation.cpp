@@ -6,6 +6,7 @@
 #include "device/queue/commands.hpp"
 #include "driver/batches.hpp"
 #include "driver/graph/memory.hpp"
+#include "driver/green_context.hpp"
 #include "driver/launch.hpp"
 #include "driver/transfer.hpp"
 
@@ -14,7 +15,7 @@ namespace {
 
 // Sets the owner from `handle`, which may be null for the current context, and fills that in.
 std::shared_ptr<Context> adoptContext(Operation& operation, CUcontext& handle) {
-  auto context = resolveContext(handle);
+  auto context = resolveContext(asContextHandle(handle));
   operation.owner.emplace(*context);
   if (handle == nullptr) handle = context->handle();
   return context;
@@ -32,6 +33,9 @@ void completeKernel(Operation& operation, std::span<const CUlaunchAttribute> att
                         {node.blockDimX, node.blockDimY, node.blockDimZ},
                         node.sharedMemBytes,
                         packParameters(kernel.info(), node.kernelParams, node.extra)};
+  const auto green = findGreenContext(node.ctx);
+  node.ctx = green && green->owner.id() == context->id() ? green->contextHandle : context->handle();
+  request.policy = policyOf(node.ctx);
   for (const CUlaunchAttribute& attribute : attributes) applyAttribute(request, attribute, *context);
 
   // The program reads the arguments back through pointers to them.
@@ -46,7 +50,6 @@ void completeKernel(Operation& operation, std::span<const CUlaunchAttribute> att
   node.extra = nullptr;
   node.func = function->handle();
   node.kern = kernel.library().handle() != nullptr ? kernel.handle() : nullptr;
-  node.ctx = context->handle();
 
   operation.owner.emplace(*context);
   operation.name = kernel.info().name;

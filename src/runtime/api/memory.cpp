@@ -65,6 +65,11 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   });
 }
 
+cudaError_t cudaMemGetLocationInfo(void* pointer, size_t size, size_t summaryGranularity,
+                                   size_t samplingGranularity, cudaMemLocation* locations) {
+  return forward(cuMemGetLocationInfo, pointer, size, summaryGranularity, samplingGranularity, locations);
+}
+
 cudaError_t cudaFree(void* pointer) { return forward(cuMemFree, pointer); }
 
 cudaError_t cudaHostAlloc(void** host, size_t size, unsigned flags) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "abi/scheduling_policy.hpp"
 #include "codegen/llvm/lower/emitter.hpp"
 
 namespace nogpu::codegen::lower {
@@ -22,7 +23,6 @@ constexpr auto kDirect = std::to_array<std::pair<std::string_view, Special>>({
     {"%laneid", Special::LaneId},
     {"%warpid", Special::WarpId},
     {"%nwarpid", Special::WarpsPerSm},
-    {"%smid", Special::SmId},
     {"%nsmid", Special::SmCount},
     {"%gridid", Special::GridId},
     {"%dynamic_smem_size", Special::DynamicSharedBytes},
@@ -66,6 +66,10 @@ Val readSpecialRegister(Emitter& e, const Operand& operand) {
     const int dimension = entry.name.ends_with(".x") ? name.back() - 'x' : 0;
     return e.special(static_cast<Special>(static_cast<int>(direct->second) + dimension));
   }
+  if (name == "%smid") return e.special(Special::SmId) & abi::kSmIdMask;
+  if (name == "%locality_domain_id") return e.special(Special::SmId) >> abi::kDomainShift;
+  if (name == "%locality_domain_supplemental_sm")
+    return (e.special(Special::SmId) >> abi::kSupplementalShift) & 1;
   if (name.starts_with("%lanemask")) return laneMask(e, name);
   if (name.starts_with("%reserved_smem")) return reservedShared(e, name);
   if (name.starts_with("%clock") || name.starts_with("%globaltimer")) {
