@@ -1,0 +1,1 @@
+nogpu_add_layer(tile nogpu_support)
