@@ -67,8 +67,6 @@ class TextureBuilder {
         demand(false, "the resource's type is unknown");
     }
     if (!given.sampling) return std::move(texture_);
-    if (texture_.format.encoding >= TexelEncoding::Bc6)
-      fail(CUDA_ERROR_NOT_SUPPORTED, "textures in the BC6H and BC7 formats are not supported");
     setReadMode(given.sampling->flags);
     if (!texture_.isBuffer) setSampling(*given.sampling);
     return std::move(texture_);

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdint>
 #include <numeric>
+#include <random>
 
 #include "array_support.cuh"
 
@@ -326,6 +327,38 @@ TEST_CASE(blockCompression) {
   checkNear(decompress(uint2{0xC6887F00, 0xFA}, cudaResViewFormatSignedBlockCompressed4, 1),
             {0, 1, 0.2F, 0.4F, 0.6F, 0.8F, -1, 1}, kTolerance);
   CHECK_EQ(decompress(uint4{0, 0, 0xFF, 0}, cudaResViewFormatUnsignedBlockCompressed5, 2)[1], 1.0F);
+}
+
+// Random blocks, which take each mode and partition many times. The digests are from the bcdec 0.98 decoder.
+TEST_CASE(bc6AndBc7) {
+  constexpr unsigned kBlocksAlong = 96;
+  std::vector<uint4> blocks(kBlocksAlong * kBlocksAlong);
+  std::mt19937 random(1);
+  for (uint4& block : blocks) {
+    for (unsigned* word : {&block.x, &block.y, &block.z, &block.w}) *word = random();
+  }
+  Points points;
+  for (unsigned index = 0; index < 16 * blocks.size(); ++index)
+    points.push_back(make_float4(index % (4 * kBlocksAlong), index / (4 * kBlocksAlong), 0, 0));
+  const auto digestOf = [&](cudaResourceViewFormat format, int channels, cudaTextureReadMode readMode,
+                            double scale) {
+    const cudaResourceViewDesc view{format, 4 * kBlocksAlong, 4 * kBlocksAlong};
+    cudaTextureDesc how = sampling();
+    how.readMode = readMode;
+    const auto texture = makeTexture(resourceOf(makeArray(blocks, {kBlocksAlong, kBlocksAlong})), how, &view);
+    std::uint64_t digest = 0;
+    for (const float value : fetch(Fetch::D2, texture, points, channels))
+      digest = (digest * 1000003) + (std::isinf(value) ? 1 : std::llround(value * scale));
+    return digest;
+  };
+  CHECK_EQ(digestOf(cudaResViewFormatUnsignedBlockCompressed6H, 3, cudaReadModeElementType, 0x1p24),
+           0x18990D1CCD228B50U);
+  CHECK_EQ(digestOf(cudaResViewFormatSignedBlockCompressed6H, 3, cudaReadModeElementType, 0x1p24),
+           0x58B9E5D3E86E241FU);
+  // A BC7 block's mode is the number of zeros that it starts with.
+  for (uint4& block : blocks) block.x = (block.x | 1) << (random() % 9);
+  CHECK_EQ(digestOf(cudaResViewFormatUnsignedBlockCompressed7, 4, cudaReadModeNormalizedFloat, 255),
+           0x16FE0B1498A2ADC1U);
 }
 
 TEST_CASE(layersAndViews) {

@@ -1,9 +1,12 @@
 #include "device/texture/colors.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+
+#include "device/texture/bptc.hpp"
 
 namespace nogpu::device {
 namespace {
@@ -57,6 +60,19 @@ float channelOf(std::uint64_t block, unsigned index, bool isSigned) {
   return isSigned ? -1 : 0;
 }
 
+std::array<float, 4> colorOfBptc(const machine::TexelFormat& format, const std::byte* block, unsigned index) {
+  std::array<float, 4> color{0, 0, 0, 1};
+  if (format.encoding == TexelEncoding::Bc6) {
+    std::ranges::transform(halvesOfBc6(block, index, format.isSigned), color.begin(),
+                           [](std::uint16_t half) -> float { return std::bit_cast<_Float16>(half); });
+    return color;
+  }
+  const std::array<std::uint8_t, 4> bytes = bytesOfBc7(block, index);
+  for (unsigned channel = 0; channel < 4; ++channel)
+    color[channel] = format.srgb && channel < 3 ? srgbTable()[bytes[channel]] : bytes[channel] / 255.0F;
+  return color;
+}
+
 }  // namespace
 
 const std::array<float, 256>& srgbTable() {
@@ -70,6 +86,7 @@ const std::array<float, 256>& srgbTable() {
 
 std::array<float, 4> decompressTexel(const machine::TexelFormat& format, const std::byte* block,
                                      unsigned index) {
+  if (format.encoding >= TexelEncoding::Bc6) return colorOfBptc(format, block, index);
   std::array<std::uint64_t, 2> halves{};
   std::memcpy(halves.data(), block, format.elementBytes());
   if (format.encoding >= TexelEncoding::Bc4) {

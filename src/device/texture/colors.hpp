@@ -12,7 +12,7 @@ namespace nogpu::device {
 // The linear value of each 8-bit sRGB code.
 const std::array<float, 256>& srgbTable();
 
-// Texel `index` of a BC1 to BC5 block, counting along rows.
+// Texel `index` of a compressed block, counting along rows.
 std::array<float, 4> decompressTexel(const machine::TexelFormat& format, const std::byte* block,
                                      unsigned index);
 
