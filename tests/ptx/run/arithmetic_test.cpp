@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 
@@ -26,7 +27,8 @@ struct Case {
   std::vector<Type> sourceTypes() const {
     std::vector<Type> types;
     for (const OperandRule& rule : std::span(spelling().operands).subspan(1)) {
-      if (!rule.optional || model.usesOptionalOperand) types.push_back(rule.type);
+      if (!rule.optional || model.usesOptionalOperand)
+        types.insert(types.end(), std::max(rule.count, 1U), rule.type);
     }
     return types;
   }
@@ -39,6 +41,8 @@ struct Case {
   // Source N is in the registers numbered N, and the results are in those numbered 8 and 9.
   std::string instruction() const {
     const auto& rules = spelling().operands;
+    if (rules[1].count == 4)
+      return fmt::format("{} {}, {{r0, r1, r2, r3}}, r4;", spelling().text, registerFor(rules[0].type, 8));
     std::vector<std::string> operands;
     for (std::size_t index = 0; index <= sourceTypes().size(); ++index) {
       const std::string name = registerFor(rules[index].type, index == 0 ? 8 : index - 1);
@@ -146,6 +150,33 @@ TEST(Arithmetic, ApproximationsAcrossAllFloats) {
   for (const Example& example : examplesOf(familyNamed("floating"), 64)) {
     const Spelling& s = *example.spelling;
     if (s.has("approx") && s.types[0] == Type::F32 && s.operands.size() == 2)
+      cases.push_back({example, floatingModel(s, random)});
+  }
+  runAlike(cases, inputs);
+}
+
+// These find their rounding error by further arithmetic, which must not underflow or overflow unnoticed.
+TEST(Arithmetic, DirectedDoublesAcrossAllExponents) {
+  if (!isTestedHere({75})) GTEST_SKIP();
+  std::mt19937_64 random(1);
+  const auto number = [&] {
+    const std::uint64_t fewBits = ((random() << (random() % 64)) + (random() % 3) - 1) >> 12;
+    return random() % 2 == 0 ? random() : (random() << 52) | fewBits;
+  };
+  std::vector<Sources> inputs(1 << 16);
+  for (Sources& row : inputs) {
+    row = {number(), number(), number()};
+    const auto product =
+        std::bit_cast<std::uint64_t>(-std::bit_cast<double>(row[0]) * std::bit_cast<double>(row[1]));
+    // An addend that cancels the product, or overlaps its low half.
+    if (random() % 4 != 0) row[2] = product + (random() % 3) - 1 - (random() % 2 == 0 ? 0 : random() >> 5);
+    if (std::ranges::any_of(row, [](std::uint64_t bits) { return std::isnan(std::bit_cast<double>(bits)); }))
+      row = {};
+  }
+  std::vector<Case> cases;
+  for (const Example& example : examplesOf(familyNamed("floating"), 64)) {
+    const Spelling& s = *example.spelling;
+    if (s.types[0] == Type::F64 && s.opcode != "mad" && !s.oneOf({"rz", "rm", "rp"}).empty())
       cases.push_back({example, floatingModel(s, random)});
   }
   runAlike(cases, inputs);

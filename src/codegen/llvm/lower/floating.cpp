@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "codegen/llvm/lower/approximations.hpp"
-#include "codegen/llvm/lower/families.hpp"
+#include "codegen/llvm/lower/async.hpp"
 #include "codegen/llvm/lower/rounding.hpp"
 
 namespace nogpu::codegen::lower {
@@ -81,6 +81,42 @@ Val computeToNearest(DoubleOperation operation, Sources x) {
   }
 }
 
+// For doubles. A fused multiply-add gives the error of a product, quotient or root exactly. That of a fused
+// multiply-add itself is from Boldo and Muller, "Exact and approximated error of the FMA".
+Exact computeWithRest(DoubleOperation operation, Sources x, Rounding rounding) {
+  const Val nearest = computeToNearest(operation, x);
+  switch (operation) {
+    case DoubleOperation::Multiply:
+      return {nearest, fma(x[0], x[1], -nearest)};
+    case DoubleOperation::Divide: {
+      const Val remainder = fma(-nearest, x[1], x[0]);
+      return {nearest, select(signBit(x[1]), -remainder, remainder)};
+    }
+    case DoubleOperation::SquareRoot:
+      return {nearest, fma(-nearest, nearest, x[0])};
+    default: {
+      const Val product = x[0] * x[1];
+      const Exact low = exactSum(x[2], fma(x[0], x[1], -product), Rounding::NearestEven);
+      const Exact high = exactSum(product, low.nearest, Rounding::NearestEven);
+      // As in exactSum, for the sign of a zero.
+      return {rounding == Rounding::Down ? -fma(-x[0], x[1], -x[2]) : nearest,
+              ((high.nearest - nearest) + high.rest) + low.rest};
+    }
+  }
+}
+
+// Whether a step of computeWithRest could underflow, or overflow on the way to a finite result.
+Val mayLoseRest(DoubleOperation operation, Sources x) {
+  constexpr double kTiny = 0x1p-800;
+  constexpr double kHuge = 0x1p1000;
+  const auto isTiny = [](Val a) { return (abs(a) < kTiny) & (a != 0); };
+  if (operation == DoubleOperation::Divide || operation == DoubleOperation::SquareRoot) return isTiny(x[0]);
+  const Val product = abs(x[0] * x[1]);
+  const Val underflows = (product < kTiny) & (x[0] != 0) & (x[1] != 0);
+  if (operation == DoubleOperation::Multiply) return underflows;
+  return underflows | isTiny(x[2]) | (product > kHuge) | (abs(x[2]) > kHuge);
+}
+
 // Whether a * b + c has a saturated a, a whole b, and a c at least twice as large. The sum is then within a
 // factor of two of c, so their difference is exact. expf reduces its argument this way.
 bool staysNearAddend(const Emitter& e, Sources x) {
@@ -107,9 +143,14 @@ Val compute(Emitter& e, DoubleOperation operation, Sources x) {
     return round({nearest, fma(x[0], x[1], x[2] - nearest)}, rounding);
   }
   if (x[0].width() == 32) return roundToSingle(computeInDouble(operation, x, rounding), rounding);
-  Vals arguments{e.integer(64, static_cast<int>(operation)), e.integer(64, static_cast<int>(rounding))};
-  arguments.append(x.begin(), x.end());
-  return e.routine(abi::Routine::RoundedDouble, arguments).asFloat();
+  e.obeyGuard();
+  const auto leaveToHost = [&] {
+    Vals arguments{e.integer(64, static_cast<int>(operation)), e.integer(64, static_cast<int>(rounding))};
+    arguments.append(x.begin(), x.end());
+    return Vals{e.routine(abi::Routine::RoundedDouble, arguments).asFloat()};
+  };
+  const Val usual = round(computeWithRest(operation, x, rounding), rounding);
+  return when(e, mayLoseRest(operation, x), leaveToHost, {usual})[0];
 }
 
 Val add(Emitter& e, Sources x) { return compute(e, DoubleOperation::Add, x); }
