@@ -8,7 +8,7 @@
 
 namespace nogpu::abi {
 
-// Each has a row below.
+// Each but the last has a row below.
 enum class DeviceCall : std::uint8_t {
   GetParameterBuffer,
   GetParameterBufferV2,
@@ -43,6 +43,8 @@ enum class DeviceCall : std::uint8_t {
   FuncGetAttributes,
   Occupancy,
   OccupancyWithFlags,
+  GraphLaunch,
+  CurrentGraph,  // %current_graph_exec
 };
 
 // Added to a DeviceCall whose stream 0 is the thread's own, and not the block's.
@@ -88,6 +90,7 @@ inline constexpr auto kDeviceCalls = std::to_array<DeviceCallName>({
     {"FuncGetAttributes", DeviceCall::FuncGetAttributes, 2},
     {"OccupancyMaxActiveBlocksPerMultiprocessor", DeviceCall::Occupancy, 4},
     {"OccupancyMaxActiveBlocksPerMultiprocessorWithFlags", DeviceCall::OccupancyWithFlags, 5},
+    {"GraphLaunch", DeviceCall::GraphLaunch, 2},
 });
 
 }  // namespace nogpu::abi

@@ -43,6 +43,7 @@ enum class TextureQuery : std::uint32_t {
   Levels,
   Samples,
   IsLinear,
+  Exists,  // the only one that a wrong handle does not make a fault
 };
 
 struct TextureAccess {

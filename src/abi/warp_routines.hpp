@@ -88,7 +88,8 @@ struct FragmentTransfer {
 struct RowTransfer {
   std::uint8_t registers;
   std::uint8_t elementBits;  // in memory: 16, 8, 6 or 4
-  std::uint16_t transposed;
+  bool transposed;
+  bool signedNibbles;  // a row is then 8 bytes of them
 };
 
 }  // namespace nogpu::abi

@@ -69,13 +69,13 @@ struct RefusedForm {
   std::string_view marker;  // if not empty, only spellings with one of these modifiers
   std::string_view feature;
   Needs needs;
+  std::string_view reason;
 };
 
 struct SpecialRegister {
   std::string_view name;
   Type type;
   Needs needs;
-  bool refused = false;
 };
 
 std::span<const Family* const> families();

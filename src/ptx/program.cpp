@@ -35,6 +35,17 @@ KernelInfo describeKernel(const LinkedModules& linked, const LinkedFunction& ker
                   .target = module.target,
                   .index = linked.kernels.size()};
   if (!layout.usesReservedShared) info.firstSharedAddress = linked.reservedSharedBytes;
+  for (const LinkedFunction* caller : layout.functions) {
+    for (const LinkedFunction* callee : caller->callees) {
+      if (!callee->isSystem()) continue;
+      const std::string_view name = callee->syntax->name;
+      if (name == "cudaGraphLaunch") info.launchesGraphs = true;
+      if (name.find("LaunchDevice") != std::string_view::npos) info.launchesKernels = true;
+    }
+  }
+  // A size of 0 would say that the driver has no such memory.
+  if (function.leastBlockMemory)
+    info.blockMemoryBytes = alignUp(std::max(*function.leastBlockMemory, 1U), kBlockMemoryUnit);
   for (const Operand& formal : function.parameters) {
     const Variable& variable = function.variables[formal.index];
     const std::uint64_t offset = alignUp(info.parameterBytes, variable.alignment);

@@ -19,6 +19,9 @@ struct Parameter {
   std::uint32_t size = 0;
 };
 
+// %perctamemorysize is a multiple of it.
+inline constexpr std::uint32_t kBlockMemoryUnit = 1024;
+
 struct KernelInfo {
   std::string name;
   std::vector<Parameter> parameters;
@@ -29,12 +32,15 @@ struct KernelInfo {
   std::uint32_t firstSharedAddress = 0;
   std::uint32_t dynamicSharedAddress = 0;
   std::uint32_t constantBytes = 0;
+  std::uint32_t blockMemoryBytes = 0;        // of global memory that each running block has to itself
   std::optional<Dim3> maxThreads;            // .maxntid
   std::optional<Dim3> requiredThreads;       // .reqntid
   std::optional<Dim3> requiredCluster;       // .reqnctapercluster
   std::optional<unsigned> maxClusterBlocks;  // .maxclusterrank
   bool explicitCluster = false;
   bool blocksAreClusters = false;
+  bool launchesGraphs = false;
+  bool launchesKernels = false;
   std::optional<int> maxRegisters;  // .maxnreg
   int ptxVersion = 0;               // 10 * major + minor
   machine::Target target;

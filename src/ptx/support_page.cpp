@@ -27,6 +27,19 @@ Only `.address_size 64` is supported. A `.param` array of no size, and `st.param
 
 )";
 
+constexpr std::string_view kRefusedOperands = R"(
+Supported forms also give error 801 with these operands:
+
+| Instructions | Operand | Why |
+|---|---|---|
+| `tex`, `tld4` | A depth to compare with | No CUDA call makes a depth texture or sets its comparison |
+| `tex.grad` | Integer coordinates | The ISA does not say how they combine with gradients |
+| Texture and surface instructions | A `.texref` or `.surfref` variable | CUDA 12 removed the runtime's references. Use objects |
+| Tensor copies | A map of an interleaved tensor | Neither the ISA nor `cuda.h` says which dimension counts the slices of channels, or in what unit |
+| Tensor copies with `.im2col::w::128` | A halo | The ISA's text does not say where it lands. No plain target has the mode |
+| `tensormap.replace` | The 96-byte swizzle | Not built. Only sm_103a has it |
+)";
+
 constexpr std::string_view kNotation = R"(
 ## Forms
 
@@ -56,7 +69,7 @@ std::string describe(const Needs& needs) {
 std::string instructionTable() {
   struct Status {
     std::set<std::string_view> families;
-    std::vector<std::string> refusals;
+    std::vector<std::string_view> refusals;
   };
   std::map<std::string_view, Status> byOpcode;
   for (const Family* family : families()) {
@@ -67,8 +80,7 @@ std::string instructionTable() {
   }
   for (const RefusedForm& form : refusedForms()) {
     for (const std::string_view opcode : split(form.opcodes, '|')) {
-      byOpcode[opcode].refusals.push_back(
-          fmt::format("{}{}{}", form.feature, form.marker.empty() ? "" : ": ", code(form.marker)));
+      byOpcode[opcode].refusals.push_back(form.feature);
     }
   }
   std::string text =
@@ -81,11 +93,21 @@ std::string instructionTable() {
   return text;
 }
 
+std::string refusalTable() {
+  std::string text =
+      "\n## Refused forms\n\n| Instructions | With | Feature | Needs | Why |\n|---|---|---|---|---|\n";
+  for (const RefusedForm& form : refusedForms()) {
+    text += fmt::format("| {} | {} | {} | {} | {} |\n", code(form.opcodes), code(form.marker), form.feature,
+                        describe(form.needs), form.reason);
+  }
+  return text + std::string(kRefusedOperands);
+}
+
 std::string registerTable() {
-  std::string text = "\n## Special registers\n\n| Register | Status | Needs |\n|---|---|---|\n";
+  std::string text = "\n## Special registers\n\nAll are supported.\n\n| Register | Needs |\n|---|---|\n";
   for (const SpecialRegister& special : specialRegisters()) {
-    text += fmt::format("| `{}` | {} | {} |\n", special.name.substr(0, special.name.find('.')),
-                        special.refused ? "refused" : "supported", describe(special.needs));
+    text += fmt::format("| `{}` | {} |\n", special.name.substr(0, special.name.find('.')),
+                        describe(special.needs));
   }
   return text;
 }
@@ -109,7 +131,8 @@ std::string formTable(const Family& family) {
 }  // namespace
 
 std::string supportPage() {
-  std::string text = fmt::format("{}{}{}{}", kIntroduction, instructionTable(), registerTable(), kNotation);
+  std::string text = fmt::format("{}{}{}{}{}", kIntroduction, instructionTable(), refusalTable(),
+                                 registerTable(), kNotation);
   for (const Family* family : families()) text += formTable(*family);
   return text + "\n### Common groups\n" + groupTable(commonGroups());
 }

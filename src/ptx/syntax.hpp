@@ -94,6 +94,7 @@ struct Variable {
   Linkage linkage = Linkage::Internal;
   bool managed = false;
   bool functionScope = false;
+  std::string_view opaqueType;  // "texref", "samplerref" or "surfref", if it is one
   std::uint64_t size = 0;
   std::uint32_t elementSize = 1;
   std::uint32_t alignment = 1;
@@ -133,6 +134,7 @@ struct Function {
   std::optional<Dim3> requiredCluster;
   std::optional<unsigned> maxClusterBlocks;
   std::optional<int> maxRegisters;
+  std::optional<std::uint32_t> leastBlockMemory;  // .minperctamemory
   bool explicitCluster = false;
   bool blocksAreClusters = false;
 };
@@ -142,6 +144,7 @@ struct Module {
   std::string label;  // for messages: "PTX", or "PTX file 2" where several are linked
   int version = 0;    // 10 * major + minor
   machine::Target target;
+  bool isDebug = false;
   std::deque<Spelling> spellings;
   std::vector<Variable> variables;  // .global, .const and .shared, in any scope
   std::deque<Function> functions;

@@ -14,6 +14,28 @@ TENSOR_COPY(
     Scatter,
     "cp.async.bulk.tensor.2d.global.shared::cta.tile::scatter4.bulk_group [%1, {%3, %4, %5, %6, %7}], [%0];");
 
+TENSOR_COPY(AlongWidth, "cp.async.bulk.tensor.4d.shared::cta.global.im2col::w" SIGNAL
+                        " [%0], [%1, {%3, %4, %5, %6}], [%2], {%8, %9};");
+TENSOR_COPY(AlongWidth128, "cp.async.bulk.tensor.4d.shared::cta.global.im2col::w::128" SIGNAL
+                           " [%0], [%1, {%3, %4, %5, %6}], [%2], {%8, %9};");
+
+// Each block loads its own row, and only the first block's barrier hears of both.
+__global__ void __cluster_dims__(2) loadInPair(const __grid_constant__ CUtensorMap map, std::uint8_t* out) {
+  __shared__ alignas(128) std::uint8_t tile[64];
+  __shared__ Barrier barrier;
+  barrier.init(1);
+  syncCluster();
+  PTX("cp.async.bulk.tensor.2d.shared::cluster.global.cta_group::2" SIGNAL
+      " [%0], [%1, {0, %2}], [%3];" : : "r"(sharedAddress(tile)),
+      "l"(&map), "r"(blockIdx.x), "r"(inBlock(&barrier, 0)));
+  if (blockIdx.x == 0) {
+    barrier.arriveExpecting(2 * sizeof tile);
+    barrier.wait(0);
+  }
+  syncCluster();
+  copyByThreads(out + (blockIdx.x * sizeof tile), tile, sizeof tile);
+}
+
 // Each cluster does its own work, and then that of every cluster that it can cancel.
 template <bool inClusters>
 __global__ void steal(unsigned* visits, unsigned* started) {
@@ -136,6 +158,51 @@ TEST_CASE(fourRows) {
   CHECK_EQ(loaded<Gather>(tensor.at(source.get()), start, gathered.size()), asTile(gathered));
   store<Scatter>(tensor.at(target.get()), start, gathered);
   CHECK_EQ(target.toHost(), scattered);
+}
+
+TEST_CASE(pairOfBlocksSharesABarrier) {
+  const Bytes data = distinctBytes(128);
+  const DeviceArray<std::uint8_t> source(data);
+  const DeviceArray<std::uint8_t> out(data.size());
+  loadInPair<<<2, 1>>>(Tensor{CU_TENSOR_MAP_DATA_TYPE_UINT8, {64, 2}, {64}, {64, 1}}.at(source.get()),
+                       out.get());
+  CHECK_EQ(out.toHost(), data);
+}
+
+TEST_CASE(im2colAlongTheWidth) {
+  constexpr int kChannels = 64;
+  constexpr int kWidth = 7;
+  constexpr int kHeight = 3;
+  constexpr int kImages = 20;
+  const Bytes data = distinctBytes(kChannels * kWidth * kHeight * kImages);
+  const DeviceArray<std::uint8_t> source(data);
+  const cuuint64_t sizes[]{kChannels, kWidth, kHeight, kImages};
+  const cuuint64_t strides[]{kChannels, kChannels * kWidth, kChannels * kWidth * kHeight};
+  const auto encode = [&](CUtensorMapIm2ColWideMode mode, cuuint32_t step) {
+    const cuuint32_t steps[]{1, step, 1, 1};
+    CUtensorMap map;
+    CHECK_OK(cuTensorMapEncodeIm2colWide(&map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 4, source.get(), sizes, strides,
+                                         -1, 0, kChannels, 8, steps, {}, mode, CU_TENSOR_MAP_SWIZZLE_64B, {},
+                                         {}));
+    return map;
+  };
+  // Row 1 of each image from the second on, of which the box has the pixels from -1 to 6.
+  const auto expected = [&](int first, int step, int offset, int pixels) {
+    Bytes tile(pixels * kChannels);
+    for (int pixel = 0, x = first, image = 1; pixel < pixels; ++pixel, x += step) {
+      if (x >= kWidth) x = -1, ++image;
+      if (x + offset < 0 || x + offset >= kWidth) continue;
+      std::copy_n(&data[(image * strides[2]) + strides[1] + ((x + offset) * kChannels)], kChannels,
+                  &tile[pixel * kChannels]);
+    }
+    return swizzled(asTile(tile), {"01234567", "10325476", "23016745", "32107654"});
+  };
+  const CUtensorMap strided = encode(CU_TENSOR_MAP_IM2COL_WIDE_MODE_W, 2);
+  CHECK_EQ(loaded<AlongWidth>(strided, {{0, 3, 1, 1}}, 8 * kChannels), expected(3, 2, 0, 8));
+  CHECK_EQ(loaded<AlongWidth>(strided, {{0, -3, 1, 1}, {2, 1}}, 10 * kChannels), expected(-3, 2, 1, 10));
+  CHECK_EQ(
+      loaded<AlongWidth128>(encode(CU_TENSOR_MAP_IM2COL_WIDE_MODE_W128, 1), {{0, 2, 1, 1}}, 128 * kChannels),
+      expected(2, 1, 0, 128));
 }
 
 TEST_CASE(widerSwizzleAtoms) {

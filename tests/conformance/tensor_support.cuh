@@ -8,7 +8,7 @@
 
 using Bytes = std::vector<std::uint8_t>;
 
-constexpr unsigned kTileBytes = 4096;
+constexpr unsigned kTileBytes = 8192;
 constexpr std::uint8_t kUntouched = 0xEE;
 
 struct Tensor {

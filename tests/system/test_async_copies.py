@@ -49,3 +49,28 @@ def test_misuse_is_a_fault_with_its_cause(
     assert result.stdout == f"error {code}\n"
     assert cause in result.stderr
     assert "in block (0,0,0), thread" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def wgmma_program(module_nogpu: Nogpu) -> Path:
+    source = Path(__file__).with_name("wgmma_mistakes.cu")
+    return module_nogpu.build(source, "-gencode=arch=compute_90a,code=compute_90a", "-lineinfo")
+
+
+@pytest.mark.parametrize(
+    ("reuse", "cause"),
+    [
+        ("store", "was changed between a wgmma"),
+        ("copy", "overwrites a matrix that warp group 0"),
+        ("read", "reads the result of a wgmma"),
+    ],
+)
+def test_a_missing_wait_for_wgmma_faults_under_a_seed(
+    module_nogpu: Nogpu, wgmma_program: Path, engine: str, reuse: str, cause: str
+) -> None:
+    command = ("--engine", engine, "--seed", "7", wgmma_program, reuse)
+    early = module_nogpu.run(*command, "1")
+    assert early.stdout == "error 719\n"
+    assert cause in early.stderr
+    twin = module_nogpu.run(*command, "0")
+    assert (twin.stdout, twin.stderr) == ("right\n", "")

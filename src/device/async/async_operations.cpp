@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "abi/matrix_descriptor.hpp"
 #include "device/async/mbarrier.hpp"
 #include "device/async/tensor_box.hpp"
 #include "device/exec/set_bits.hpp"
@@ -60,6 +61,10 @@ class Operation {
         return clear(a[0], a[1]);
       case AsyncOperation::TryCancel:
         return tryCancel(a[0], a[1], a[2] != 0);
+      case AsyncOperation::ChangeBarriers:
+        return changeBarriers(a[0], a[1], std::bit_cast<MbarrierChange>(std::array{a[2], a[3], a[4]}));
+      case AsyncOperation::ReadForProduct:
+        return readForProduct(abi::MatrixDescriptor(a[0], a[1] != 0), a[2], a[3], a[4]);
       case AsyncOperation::Commit:
         return pending_.commit(owner(static_cast<CopyGroup>(a[0])));
       case AsyncOperation::Wait:
@@ -70,6 +75,9 @@ class Operation {
         return pending_.advance(ownBarrier(a[0]), a[1]);
       case AsyncOperation::ResetBarrier:
         return pending_.reset(ownBarrier(a[0]));
+      case AsyncOperation::EarlyUseOfSums:
+        fail(CUDA_ERROR_LAUNCH_FAILED,
+             "it reads the result of a wgmma.mma_async that no wgmma.wait_group has covered");
       case AsyncOperation::BadBarrierCount:
         fail(CUDA_ERROR_LAUNCH_FAILED, "an mbarrier must expect from 1 to {} arrivals, not {}", a[1], a[0]);
       case AsyncOperation::BadBarrierChange:
@@ -97,30 +105,61 @@ class Operation {
     transfer.land();
   }
 
+  SetBits ranksIn(std::uint64_t blocks) const {
+    if (blocks >> memory_.blocks() != 0) {
+      fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, "the multicast mask {:#x} names a block outside the cluster of {}",
+           blocks, memory_.blocks());
+    }
+    return SetBits(blocks);
+  }
+
+  void changeBarriers(std::uint64_t address, std::uint64_t blocks, MbarrierChange change) const {
+    const std::uint32_t offset = memory_.locate(address, kBarrier).offset;
+    for (const unsigned rank : ranksIn(blocks)) {
+      std::uint64_t& word = *memory_.barrier({rank, offset});
+      word = changedMbarrier(word, change);
+    }
+  }
+
+  void readForProduct(const abi::MatrixDescriptor& matrix, unsigned firstLine, unsigned lines,
+                      unsigned depth) const {
+    std::vector<const std::byte*> rows;
+    for (unsigned line = firstLine; line < firstLine + lines; ++line) {
+      for (unsigned index = 0; index < 8 * depth; ++index) {
+        const std::uint32_t address =
+            matrix.swizzled(matrix.cornerOf(line, index / 8) + (index % 8 * matrix.pitch()));
+        rows.push_back(memory_.shared({memory_.ownRank(), address}, abi::kMatrixRowBytes, 1, "a matrix"));
+      }
+    }
+    pending_.addProduct(owner(CopyGroup::Product), rows);
+  }
+
   // Issues make(its destination) for each block that the copy goes to.
   template <typename Make>
-  void issueWithSignal(std::uint64_t address, std::uint64_t barrierAddress, std::uint32_t blocks,
+  void issueWithSignal(std::uint64_t address, std::uint64_t barrierAddress, std::uint64_t blocks,
                        const Make& make) const {
     const SharedPlace place = detail_.staysInBlock ? memory_.locateOwn(address, kDestination)
                                                    : memory_.locate(address, kDestination);
     const SharedPlace barrier = memory_.locate(barrierAddress, kBarrier);
+    const auto signalled = [&](unsigned rank) {
+      return detail_.signalsInPair ? (rank & ~1U) | (barrier.rank & 1) : rank;
+    };
     if (blocks == abi::kNoMulticast) {
-      if (barrier.rank != place.rank) {
+      if (barrier.rank != signalled(place.rank)) {
         fail(CUDA_ERROR_ILLEGAL_INSTRUCTION,
              "the copy goes to the block of rank {}, but its mbarrier is in that of rank {}", place.rank,
              barrier.rank);
       }
       blocks = 1U << place.rank;
-    } else if (blocks >> memory_.blocks() != 0) {
-      fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, "the multicast mask {:#x} names a block outside the cluster of {}",
-           blocks, memory_.blocks());
     }
-    for (const unsigned rank : SetBits(blocks)) {
+    if (detail_.signalsInPair && memory_.blocks() % 2 != 0)
+      fail(CUDA_ERROR_ILLEGAL_INSTRUCTION, "a cluster of {} blocks is not made of pairs", memory_.blocks());
+    for (const unsigned rank : ranksIn(blocks)) {
       Transfer transfer = make(SharedPlace{rank, place.offset});
-      std::uint64_t* word = memory_.barrier({rank, barrier.offset});
+      std::uint64_t* word = memory_.barrier({signalled(rank), barrier.offset});
       if (detail_.isDeferred) {
         changedMbarrier(*word, {});  // so that a missing initialisation is blamed on this line
-        pending_.addWithSignal({rank, word}, std::move(transfer));
+        pending_.addWithSignal({signalled(rank), word}, std::move(transfer));
       } else {
         landAndSignal(transfer, *word);
       }
@@ -128,7 +167,7 @@ class Operation {
   }
 
   void send(Transfer model, std::uint64_t address, std::uint64_t size, std::uint64_t barrier,
-            std::uint32_t blocks = abi::kNoMulticast) const {
+            std::uint64_t blocks = abi::kNoMulticast) const {
     model.isStrong = detail_.isStrong;
     model.reduction = detail_.reduction;
     model.element = detail_.element;
@@ -150,7 +189,7 @@ class Operation {
   }
 
   void loadBulk(std::uint64_t shared, std::uint64_t global, std::uint64_t size, std::uint64_t barrier,
-                std::uint32_t blocks, std::uint64_t left, std::uint64_t right) const {
+                std::uint64_t blocks, std::uint64_t left, std::uint64_t right) const {
     requireSize(size, kBulkAlignment);
     requireAligned(global, kBulkAlignment, kSource);
     if (std::max(left, right) >= kBulkAlignment)
@@ -182,7 +221,7 @@ class Operation {
     return request;
   }
 
-  void loadTensor(std::uint64_t shared, std::uint64_t barrier, std::uint32_t blocks) const {
+  void loadTensor(std::uint64_t shared, std::uint64_t barrier, std::uint64_t blocks) const {
     const TensorRequest request = tensorRequest();
     const TensorBox box(request, memory_);
     issueWithSignal(shared, barrier, blocks, [&](SharedPlace place) { return box.loadTo(place); });

@@ -32,8 +32,13 @@ void PendingCopies::Signal::land() {
 }
 
 void PendingCopies::addToGroup(Owner owner, Transfer transfer) {
+  if (owner.group == abi::CopyGroup::Small) products_.checkCopyTo(transfer.to);
   Queue& queue = queues_[owner];
   queue.entries.push_back({std::move(transfer), queue.openGroup});
+}
+
+void PendingCopies::addProduct(Owner owner, std::span<const std::byte* const> rows) {
+  products_.add(owner.rank, owner.thread, queues_[owner].openGroup, rows);
 }
 
 void PendingCopies::commit(Owner owner) { ++queues_[owner].openGroup; }
@@ -43,6 +48,8 @@ void PendingCopies::wait(Owner owner, std::uint64_t groupsLeft, bool onlyReads) 
   const auto allBut = [&](std::uint64_t groups) {
     return queue.openGroup - std::min(groups, queue.openGroup);
   };
+  if (owner.group == abi::CopyGroup::Product)
+    products_.completeBefore(owner.rank, owner.thread, allBut(groupsLeft));
   queue.landGroupsBefore(allBut(groupsLeft + (onlyReads ? kMostUnwrittenGroups : 0)));
   for (Queue::Entry& entry : queue.entries) {
     if (entry.group < allBut(groupsLeft)) entry.transfer.read();
@@ -50,6 +57,7 @@ void PendingCopies::wait(Owner owner, std::uint64_t groupsLeft, bool onlyReads) 
 }
 
 void PendingCopies::addWithSignal(Barrier barrier, Transfer transfer) {
+  products_.checkCopyTo(transfer.to);
   signals_[barrier].push_back({std::move(transfer)});
 }
 
@@ -79,6 +87,7 @@ void PendingCopies::reset(Barrier barrier) {
 }
 
 void PendingCopies::endBlock(unsigned rank) {
+  products_.endBlock(rank);
   std::erase_if(signals_, [&](const auto& entry) { return entry.first.rank == rank; });
   for (auto& [owner, queue] : queues_) {
     if (owner.rank == rank && owner.group == abi::CopyGroup::Bulk)

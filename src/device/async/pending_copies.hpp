@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "device/async/pending_products.hpp"
 #include "device/async/transfer.hpp"
 
 namespace nogpu::device {
@@ -24,9 +25,10 @@ class PendingCopies {
     auto operator<=>(const Barrier&) const = default;
   };
 
-  bool empty() const { return queues_.empty() && signals_.empty(); }
+  bool empty() const { return queues_.empty() && signals_.empty() && products_.empty(); }
 
   void addToGroup(Owner owner, Transfer transfer);
+  void addProduct(Owner owner, std::span<const std::byte* const> rows);
   void commit(Owner owner);
   void wait(Owner owner, std::uint64_t groupsLeft, bool onlyReads);
 
@@ -64,6 +66,7 @@ class PendingCopies {
 
   std::map<Owner, Queue> queues_;
   std::map<Barrier, std::deque<Signal>> signals_;
+  PendingProducts products_;
 };
 
 // Lands the copy, and completes its bytes at the barrier.

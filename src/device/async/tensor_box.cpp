@@ -20,6 +20,11 @@ constexpr unsigned kSharedAlignment = 128;
 // Repeated, it is a NaN in every format.
 constexpr std::uint16_t kNanFill = 0x7FF7;
 
+TensorKind kindFor(TensorWalk walk) {
+  if (walk >= TensorWalk::AlongWidth) return TensorKind::WideIm2col;
+  return walk == TensorWalk::Im2col ? TensorKind::Im2col : TensorKind::Tiled;
+}
+
 Swizzle swizzleOf(const abi::TensorMap& map) {
   if (map.swizzle == 0) return {};
   switch (map.atom) {
@@ -50,8 +55,8 @@ void TensorBox::checkMap() const {
     fail(kMisuse, "the tensor map is not valid: {}", problem);
   if (map_.rank() != detail.rank)
     fail(kMisuse, "a {}-dimensional copy with a tensor map of rank {}", detail.rank, map_.rank());
-  if (map_.kind != (detail.walk == TensorWalk::Im2col ? TensorKind::Im2col : TensorKind::Tiled))
-    fail(kMisuse, "the tensor map was not encoded for this copy's mode, tiled or im2col");
+  if (map_.kind != kindFor(detail.walk))
+    fail(kMisuse, "the tensor map was not encoded for this copy's mode: tiled, im2col or wide im2col");
   if (map_.interleave != 0) fail(CUDA_ERROR_NOT_SUPPORTED, "copies of interleaved tensors are not supported");
   if (detail.walk == TensorWalk::FourRows && map_.box[1] != 1)
     fail(kMisuse, "a copy of four rows needs a box one row high, not {}", map_.box[1]);
@@ -70,7 +75,8 @@ void TensorBox::checkStart() const {
     fail(kMisuse, "the box's first coordinate must be a multiple of {} elements, not {}", unit, start[0]);
   if (const std::int32_t least = std::ranges::min(start); isStore() && least < 0)
     fail(kMisuse, "a store to a tensor cannot start at the negative coordinate {}", least);
-  if (request_.detail.walk != TensorWalk::Im2col) return;
+  if (map_.kind == TensorKind::WideIm2col) checkStartAlongWidth();
+  if (map_.kind != TensorKind::Im2col) return;
   constexpr std::array kOffsetLimitByCount{1 << 16, 1 << 8, 1 << 5};
   for (unsigned index = 0; index < map_.rank() - 2; ++index) {
     const int lower = map_.lowerCorner[index];
@@ -84,7 +90,27 @@ void TensorBox::checkStart() const {
   }
 }
 
+void TensorBox::checkStartAlongWidth() const {
+  constexpr unsigned kHaloLimit = 512;
+  constexpr unsigned kOffsetLimit = 32;
+  if (isStore() && (map_.lowerCorner[0] < 0 || map_.upperCorner[0] > 0))
+    fail(kMisuse, "the pixel box of a store must lie within the tensor");
+  if (request_.coordinates[1] >= std::int64_t{map_.sizes[1]} + map_.upperCorner[0])
+    fail(kMisuse, "coordinate 1 is {}, to the right of the pixel box", request_.coordinates[1]);
+  if (halo() >= kHaloLimit) fail(kMisuse, "wHalo must be below {}, not {}", kHaloLimit, halo());
+  if (offsetAlong(1) >= kOffsetLimit)
+    fail(kMisuse, "wOffset must be below {}, not {}", kOffsetLimit, offsetAlong(1));
+  if (halo() != 0 && request_.detail.walk == TensorWalk::AlongWidth128)
+    fail(CUDA_ERROR_NOT_SUPPORTED, "a halo in the im2col::w::128 mode is not supported");
+}
+
+unsigned TensorBox::offsetAlong(unsigned dimension) const {
+  return request_.offsets[map_.kind == TensorKind::WideIm2col ? 1 : dimension - 1];
+}
+
 std::uint64_t TensorBox::rowCount() const {
+  if (request_.detail.walk == TensorWalk::AlongWidth128) return 128;
+  if (request_.detail.walk == TensorWalk::AlongWidth) return map_.box[1] + halo();
   if (request_.detail.walk == TensorWalk::FourRows) return 4;
   if (request_.detail.walk == TensorWalk::Im2col) return map_.box[1];
   std::uint64_t rows = 1;
@@ -110,8 +136,10 @@ void TensorBox::forEachRow(const Visit& visit) const {
       end[dimension] = position[dimension] + map_.box[dimension];
     } else if (dimension == map_.lastDimension) {
       end[dimension] = std::numeric_limits<std::int64_t>::max();
+    } else if (map_.kind == TensorKind::WideIm2col && dimension > 1) {
+      end[dimension] = position[dimension] + 1;
     } else {
-      const std::int64_t offset = request_.offsets[dimension - 1];
+      const std::int64_t offset = offsetAlong(dimension);
       position[dimension] += offset;
       restart[dimension] = offset + map_.lowerCorner[dimension - 1];
       end[dimension] = offset + map_.sizes[dimension] + map_.upperCorner[dimension - 1];

@@ -11,7 +11,7 @@ struct TensorRequest {
   abi::AsyncDetail detail;
   std::uint64_t mapAddress = 0;
   std::array<std::int32_t, abi::kMostTensorRank> coordinates{};
-  std::array<std::uint16_t, 3> offsets{};  // of im2col
+  std::array<std::uint16_t, 3> offsets{};  // of im2col; in its wide modes, wHalo and wOffset
 };
 
 // The part of a tensor that one instruction moves. It throws Error for what PTX does not allow.
@@ -28,6 +28,9 @@ class TensorBox {
   bool isStore() const { return request_.detail.operation == abi::AsyncOperation::TensorStore; }
   void checkMap() const;
   void checkStart() const;
+  void checkStartAlongWidth() const;
+  unsigned halo() const { return request_.offsets[0]; }
+  unsigned offsetAlong(unsigned dimension) const;
   std::uint64_t rowCount() const;
   // Calls visit(the position of its first element) for each row.
   template <typename Visit>

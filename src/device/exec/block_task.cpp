@@ -98,7 +98,9 @@ BlockTask::BlockTask(const BlockPlace& place, const abi::Calls& calls)
   c.hasPrerequisites = grid().prerequisitesEnded() ? 0 : 1;
 
   const std::uint64_t localOffset = alignUp(launch.parameters.size() + 1, abi::kBlockMemorySlackBytes);
-  memory_.emplace(launch.context->blockMemory(), localOffset + c.localBytes + abi::kBlockMemorySlackBytes);
+  memory_.emplace(
+      launch.context->blockMemory(),
+      localOffset + c.localBytes + launch.code->info().blockMemoryBytes + abi::kBlockMemorySlackBytes);
   c.paramWindow = memory_->address();
   c.localWindow = memory_->address() + localOffset;
   c.local = memory_->host() + localOffset;

@@ -53,16 +53,20 @@ std::optional<TextureFault> accessTexture(abi::KernelContext& context, unsigned 
     const unsigned first = std::countr_zero(call.lanes);
     const std::uint32_t handle = call.handles()[first];
     const Texture* texture = PublishedTexture::find(handle);
-    if (const char* misuse = misuseOf(texture, call.access, context.window))
-      return TextureFault{first, CUDA_ERROR_ILLEGAL_ADDRESS, misuse};
     TextureCall part = call;
     part.lanes = lanesWith(handle, call);
+    call.lanes &= ~part.lanes;
+    if (const char* misuse = misuseOf(texture, call.access, context.window)) {
+      if (call.access.query != abi::TextureQuery::Exists)
+        return TextureFault{first, CUDA_ERROR_ILLEGAL_ADDRESS, misuse};
+      for (const unsigned lane : SetBits(part.lanes)) call.result(0)[lane] = 0;
+      continue;
+    }
     // If linear memory has been freed, the fault is then explained like that of a plain load.
     context.access.tag = {.site = site};
     context.access.lanes = part.lanes;
     context.access.base = texture->address;
     if (const auto fault = run(*texture, part)) return fault;
-    call.lanes &= ~part.lanes;
   }
   return std::nullopt;
 }

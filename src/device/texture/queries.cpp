@@ -56,6 +56,8 @@ std::uint32_t queryTexture(const Texture& texture, abi::TextureQuery query, std:
       return texture.levels.size();
     case IsLinear:
       return texture.array ? 0 : 1;
+    case Exists:
+      return 1;
     case ForcesUnnormalized:
     case Samples:
       break;

@@ -5,6 +5,9 @@
 namespace nogpu::ptx {
 
 std::string completeCopySpaces(Spelling& spelling) {
+  for (OperandRule& rule : spelling.operands) {
+    if (rule.type == Type::B16 && spelling.has("multicast::cluster::32b")) rule.type = Type::B32;
+  }
   std::vector<std::string_view> names;
   for (const std::string_view word : spelling.modifiers) {
     if (findStateSpace(word)) names.push_back(word);

@@ -15,7 +15,7 @@ constexpr auto kForms = std::to_array<Form>({
   {"nanosleep",  "u32",                           "T", {70, 63}},
   {"pmevent",    "[mask@20/30]",                  "#u32"},
   {"griddepcontrol", "launch_dependents|wait",    "", {90, 78}},
-  {"setmaxnreg", "inc|dec sync aligned u32",      "#T", {90, 80, "90a 100f 110f 120f"}},
+  {"setmaxnreg", "inc|dec sync aligned u32",      "#T", {90, 80, kSince90a}},
 });
 // clang-format on
 

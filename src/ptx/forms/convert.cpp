@@ -7,6 +7,7 @@ namespace nogpu::ptx {
 namespace {
 
 constexpr std::string_view kFixedPoint = "100a 103a 107a 110a 120a 121a";
+constexpr Needs kStochastic{100, 87, "100a 103a 107a"};
 
 // clang-format off
 constexpr auto kGroups = std::to_array<ModifierGroup>({
@@ -44,7 +45,8 @@ constexpr auto kForms = std::to_array<Form>({
   {"cvt",        "rn|rz [relu@80/70] [satfinite@0/81] [$pzo] f16|bf16@80/70 f32", "=T U"},
   {"cvt",        "$round [ftz] [$pzo] bf16 f32",   "=T U", {80, 70}},
   {"cvt",        "rn|rz [relu] [satfinite@0/81] [$pzo] f16x2|bf16x2 f32", "=T U U", {80, 70}},
-  {"cvt",        "rs [relu] [satfinite] f16x2|bf16x2 f32", "=T U U b32", {100, 87, "100a 103a 107a"}},
+  {"cvt",        "rs [relu] [satfinite] f16x2|bf16x2 f32", "=T U U b32", kStochastic},
+  {"cvt",        "rs [relu] satfinite e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4 f32", "=T U:4 b32", kStochastic},
   {"cvt",        "rna [satfinite@0/81] tf32 f32", "=T U", {80, 70}},
   {"cvt",        "rn|rz [satfinite@100/86] [relu] [$pzo] tf32 f32", "=T U", {90, 78}},
 

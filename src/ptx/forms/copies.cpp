@@ -30,7 +30,8 @@ constexpr auto kForms = std::to_array<Form>({
   {"cp",         "reduce async bulk [relaxed@0/93] [$far] global shared::cta bulk_group [$policy] min|max $long|f16|bf16", "[] [] u32", {90, 80}},
   {"cp",         "reduce async bulk [relaxed@0/93] [$far] global shared::cta bulk_group [$policy] inc|dec u32", "[] [] u32", {90, 80}},
   {"cp",         "reduce async bulk [relaxed@0/93] [$far] global shared::cta bulk_group [$policy] $bool b32|b64", "[] [] u32", {90, 80}},
-  {"cp",         "async bulk prefetch L2 global [$policy]", "[] u32", {90, 80}},
+  {"cp",         "async bulk prefetch L2 global [$policy|L2::evict_last@107f/94]", "[] u32", {90, 80}},
+  {"applypriority", "async bulk [global] bulk_group L2::evict_normal", "[] u32", {107, 94, "107f"}},
   {"cp",         "async bulk commit_group",       "", {90, 80}},
   {"cp",         "async bulk wait_group [read|sync_restrict::proxy::async@0/95]", "#u32", {90, 80}},
   {"st",         "async [weak|cluster] [shared::cluster] $signal [v2|v4] $sent|b128@0/92", "[] *T []", {90, 81}},
@@ -57,7 +58,7 @@ std::string completeCopy(Spelling& spelling) {
     return "needs .relaxed and a scope together";
   if (!spelling.has("reduce") && isStrong != (spelling.types[0] == Type::B128))
     return "needs .relaxed and .b128 together";
-  if (isStrong && spelling.has("shared::cluster") && spelling.has("global"))
+  if (isStrong && spelling.has("shared::cluster") && spelling.has("global") && spelling.needs.only.empty())
     spelling.needs.include({.only = "90a 100f 110f"});
   if (isSmallCopy(spelling)) spelling.operands[3].otherwise = Type::Pred;
   if (spelling.has("cp_mask")) spelling.operands.push_back({.type = Type::B16});
@@ -67,7 +68,8 @@ std::string completeCopy(Spelling& spelling) {
 std::string complete(Spelling& spelling, Dialect dialect) {
   if (spelling.opcode == "cp") return completeCopy(spelling);
   if (spelling.has("mmio") && !spelling.has("sys")) return "needs the scope .sys with .mmio";
-  if (spelling.has("bulk") && dialect.version >= 90) spelling.operands[1].otherwise = Type::U32;
+  if (spelling.opcode == "st" && spelling.has("bulk") && dialect.version >= 90)
+    spelling.operands[1].otherwise = Type::U32;
   return spelling.vectorLength * bytesOf(spelling.types[0]) > 16 ? "moves too many bytes at once" : "";
 }
 
@@ -92,7 +94,8 @@ std::string check(const Instruction& instruction) {
     if (auto problem = checkConstant(operands[index], "a count of ignored bytes", 0, 15); !problem.empty())
       return problem;
   }
-  return checkConstant(operands[spelling.has("prefetch") ? 1 : 2], "a size", 0, ~std::uint64_t{0}, 16);
+  return checkConstant(operands[spelling.has("prefetch") || spelling.opcode == "applypriority" ? 1 : 2],
+                       "a size", 0, ~std::uint64_t{0}, 16);
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ constexpr auto kFamilies = std::to_array<const Family*>({
   &kCollectiveFamily,
   &kVideoFamily,
   &kMatrixFamily,
+  &kSparseFamily,
   &kMbarrierFamily,
   &kCopiesFamily,
   &kTensorsFamily,
@@ -42,7 +43,8 @@ constexpr auto kGroups = std::to_array<ModifierGroup>({
   {"vec",       "v2|v4|v8"},
   {"policy",    "L2::cache_hint@80/74"},
   {"signal",    "mbarrier::complete_tx::bytes"},
-  {"multicast", "multicast::cluster|multicast::cluster::16b@0/94"},
+  {"multicast", "multicast::cluster|multicast::cluster::16b@0/94|$wideMask"},
+  {"wideMask",  "multicast::cluster::32b@107f/94"},
 });
 // clang-format on
 

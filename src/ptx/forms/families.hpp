@@ -24,6 +24,7 @@
 
 namespace nogpu::ptx {
 
+inline constexpr std::string_view kSince90a = "90a 100f 110f 120f";
 inline constexpr std::string_view kSince100f = "100f 110f 120f";
 
 // The rules that loads, stores and atomics share. See Family::complete.
@@ -41,6 +42,7 @@ extern const Family kControlFamily;
 extern const Family kCollectiveFamily;
 extern const Family kVideoFamily;
 extern const Family kMatrixFamily;
+extern const Family kSparseFamily;
 extern const Family kMbarrierFamily;
 extern const Family kCopiesFamily;
 extern const Family kTensorsFamily;

@@ -101,6 +101,7 @@ constexpr auto kForms = std::to_array<Form>({
   {"ldmatrix",  "sync aligned m16n16 x1|x2 trans [$own] b8", "=b32 []", {100, 86, kSince100f}},
   {"ldmatrix",  "sync aligned m16n16 x1|x2 trans [$own] b8x16 $packing", "=b32 []", {100, 86, kSince100f}},
   {"ldmatrix",  "sync aligned m8n16 $count [$own] b8x16 $packing", "=b32 []", {100, 86, kSince100f}},
+  {"ldmatrix",  "sync aligned m8n16 $count [$own] s8 s4", "=b32 []", {90, 94, kSince90a}},
   {"stmatrix",  "sync aligned m8n8 $count [trans] [$own] b16", "[] b32", {90, 78}},
   {"stmatrix",  "sync aligned m16n8 $count trans [$own] b8", "[] b32", {100, 86, kSince100f}},
   {"movmatrix", "sync aligned m8n8 trans b16", "=b32 b32", {75, 78}},

@@ -27,6 +27,9 @@ constexpr auto kForms = std::to_array<Form>({
   {"mbarrier",   "$arrive [$release] [$near] [$any] b64", "=_T [] ?u32@90/78", {80, 70}},
   {"mbarrier",   "$arrive expect_tx [$release] [$near] [$any] b64", "=_T [] u32", {90, 80}},
   {"mbarrier",   "$arrive noComplete [release@0/80] [cta@0/80] [$own] b64", "=_T [] u32", {80, 70}},
+  {"mbarrier",   "expect_tx|complete_tx [relaxed] [$near] [shared::cluster] $wideMask b64", "[] u32 b32"},
+  {"mbarrier",   "$arrive [$release] [$near] [shared::cluster] $wideMask b64", "=_T [] ?u32 b32"},
+  {"mbarrier",   "$arrive expect_tx [$release] [$near] [shared::cluster] $wideMask b64", "=_T [] u32 b32"},
   {"mbarrier",   "pending_count [layout::v0@90/93] b64", "=u32 T", {80, 70}},
   {"mbarrier",   "$wait [parity@0/71] [$acquire] [$near] [$own] b64", "=pred [] T ?u32+try_wait", {80, 70}},
   {"mbarrier",   "$wait [parity] phase_type::primary [$acquire] [$near] [$own] b64", "=|pred =?b8 [] T ?u32+try_wait", {90, 93}},
@@ -41,7 +44,8 @@ std::string complete(Spelling& spelling, Dialect dialect) {
   auto& rules = spelling.operands;
   if (spelling.has("parity")) rules[spelling.has("phase_type::primary") ? 3 : 2].type = Type::U32;
   if (spelling.has("arrive") && dialect.version < 71) rules[0].mayBeSink = false;
-  rules[0].mustBeSink = rules[0].written && spelling.has("shared::cluster");
+  rules[0].mustBeSink =
+      rules[0].written && !spelling.oneOf({"shared::cluster", "multicast::cluster::32b"}).empty();
   return "";
 }
 

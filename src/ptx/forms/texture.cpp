@@ -38,6 +38,7 @@ constexpr auto kForms = std::to_array<Form>({
   {"sured",  "p add|min|max|and|or $plain b32 $edge", "[] T", {20, 20}},
   {"sured",  "p min|max $plain b64 $edge",            "[] T", {50, 81}},
   {"suq",    "$size|$format|memory_layout@20/42 b32", "=T []", {0, 15}},
+  {"istypep", "texref|samplerref|surfref",            "=pred u64", {30, 40}},
 });
 // clang-format on
 
@@ -50,7 +51,7 @@ OperandRule tuple(unsigned count) {
 }
 
 std::string complete(Spelling& spelling, Dialect /*dialect*/) {
-  if (spelling.opcode.ends_with('q')) return "";
+  if (spelling.opcode.ends_with('q') || spelling.opcode == "istypep") return "";
   if (spelling.vectorLength * bytesOf(spelling.types[0]) > 16) return "moves too many bytes at once";
   const TextureGeometry geometry = textureGeometry(spelling);
   auto& operands = spelling.operands;

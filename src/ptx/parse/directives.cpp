@@ -7,6 +7,7 @@
 #include "machine/profiles.hpp"
 #include "ptx/parse/constants.hpp"
 #include "ptx/parse/parser.hpp"
+#include "ptx/program.hpp"
 #include "support/error.hpp"
 
 namespace nogpu::ptx {
@@ -39,11 +40,12 @@ int parseVersion(Lexer& lexer) {
   return version;
 }
 
-machine::Target parseTargetList(Lexer& lexer, int version) {
+machine::Target parseTargetList(Lexer& lexer, int version, bool& isDebug) {
   lexer.expect(".target");
   std::optional<machine::Target> target;
   do {
     const std::string_view word = lexer.expectName();
+    if (word == "debug") isDebug = true;
     if (word == "debug" || word.starts_with("texmode_") || word == "map_f64_to_f32") continue;
     target = machine::parseTarget(word);
     const auto* known = std::ranges::find(kTargets, target ? target->sm : 0, &std::pair<int, int>::first);
@@ -78,7 +80,7 @@ void Parser::parse() {
 void Parser::parseHeader() {
   module_.version = parseVersion(lexer_);
   do {
-    module_.target = parseTargetList(lexer_, module_.version);
+    module_.target = parseTargetList(lexer_, module_.version, module_.isDebug);
   } while (lexer_.at(".target"));
   if (lexer_.accept(".address_size") && parseCount(lexer_, "an address size") != 64) {
     lexer_.fail("only .address_size 64 is supported");
@@ -300,8 +302,13 @@ void Parser::parseTuning() {
       function_->blocksAreClusters = true;
     } else if (lexer_.accept(".minnctapersm") || lexer_.accept(".maxnctapersm") ||
                lexer_.accept(".abi_preserve") || lexer_.accept(".abi_preserve_control") ||
-               lexer_.accept(".local_maxnreg") || lexer_.accept(".minperctamemory")) {
+               lexer_.accept(".local_maxnreg")) {
       parseCount(lexer_, "a count");
+    } else if (lexer_.accept(".minperctamemory")) {
+      const std::string problem = Needs{80, 94}.unmetBy(module_.dialect());
+      if (!problem.empty()) lexer_.fail("'.minperctamemory' {}", problem);
+      if (!function_->isKernel) lexer_.fail("only a kernel can have .minperctamemory");
+      function_->leastBlockMemory = parseCount(lexer_, "a size", -kBlockMemoryUnit);
     } else if (lexer_.accept(".language")) {
       do {
         lexer_.next();

@@ -120,6 +120,8 @@ void Lexer::scanDottedPart() {
   while (charAt(position_) == ':' && charAt(position_ + 1) == ':') {
     ++position_;
     scanNamePart();
+    // A ratio, as in .sp::2:4.
+    if (charAt(position_) == ':' && isDigit(charAt(position_ + 1))) scanNamePart();
   }
 }
 

@@ -30,7 +30,7 @@ class Parser {
     std::uint32_t vectorLength = 1;
     std::uint32_t alignment = 0;
     bool managed = false;
-    bool opaque = false;  // a texture, sampler or surface reference
+    std::string_view opaqueType;  // of a texture, sampler or surface reference
   };
   struct Jump {
     std::string_view label;

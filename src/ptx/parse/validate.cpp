@@ -198,6 +198,8 @@ class InstructionChecker {
   void checkSpecial(const Operand& operand, const OperandRule& rule) const {
     if (!rule.mayBeSpecial) fail("cannot be the special register '{}': use mov", operand.text);
     require(specialRegisters()[operand.index].needs, operand.text);
+    if (operand.text.starts_with("%perctamemory") && !function_.leastBlockMemory)
+      fail("cannot be '{}' outside a kernel that has .minperctamemory", operand.text);
     // Old code reads the low bits of registers that have since grown.
     const bool grew = specialRegisters()[operand.index].name.ends_with(".x") || operand.text == "%gridid";
     if (!registerSuits(operand.declared, rule.type, grew || rule.mayBeWider)) {

@@ -80,7 +80,7 @@ Parser::Declared Parser::parseDeclared() {
       describesPointee = true;
     } else if (word == "texref" || word == "samplerref" || word == "surfref") {
       declared.type = Type::U64;
-      declared.opaque = true;
+      declared.opaqueType = word;
     } else if (type && isDeclarable(*type) && declared.type == Type::None) {
       declared.type = *type;
     } else {
@@ -127,6 +127,7 @@ std::vector<std::uint64_t> Parser::parseShape(Variable& variable, const Declared
   }
   if (declared.vectorLength > 1) shape.push_back(declared.vectorLength);
   variable.line = lexer_.peek().line;
+  variable.opaqueType = declared.opaqueType;
   variable.elementSize = bytesOf(declared.type) * declared.vectorLength;
   variable.alignment = std::max(declared.alignment, variable.elementSize);
   variable.size = arrayBytes(bytesOf(declared.type), shape);
@@ -177,7 +178,7 @@ void Parser::parseVariables(StateSpace space, Linkage linkage) {
     if (linkage == Linkage::Extern || (space != StateSpace::Global && space != StateSpace::Const)) {
       lexer_.fail("'{}' cannot have an initial value: only definitions in .global and .const can", name);
     }
-    if (declared.opaque) {
+    if (!declared.opaqueType.empty()) {
       lexer_.skipBraces();
     } else {
       parseInitializer(module_.variables[symbol.index], declared.type, shape, 0);

@@ -176,7 +176,25 @@ void addRandomBits(Real& value, Type type, std::uint64_t bits) {
   mpfr_set_d(value.get(), std::copysign(places * place, x), MPFR_RNDN);
 }
 
+// cvt.rs with four sources. The sharing of the random bits is as FlashInfer reports it from a B200.
+Model fourAtRandomModel(const Spelling& s) {
+  return {[finish = Finish(s)](const Sources& x) {
+    Outcome outcome;
+    for (unsigned part = 0; part < 4; ++part) {
+      const std::uint64_t shared = x[4] >> (part < 2 ? 0 : 16);
+      std::uint64_t bits = 0;
+      for (unsigned bit = 0; bit < 16; ++bit)
+        bits |= ((shared >> bit) & 1) << (part % 2 == 0 ? bit : 15 - bit);
+      Real value(numberIn(Type::F32, x[3 - part], 0, false));
+      addRandomBits(value, finish.type, bits);
+      outcome.bits |= finish(value) << (part * bitsOf(finish.type));
+    }
+    return outcome;
+  }};
+}
+
 Model toFloatModel(const Spelling& s) {
+  if (s.operands[1].count == 4) return fourAtRandomModel(s);
   const Type to = s.types[0];
   const Type from = s.types[1];
   const bool twoSources = isPacked(to) && !isPacked(from);

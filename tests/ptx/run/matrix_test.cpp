@@ -465,7 +465,10 @@ void testRowTransfer(const Example& example, std::mt19937_64& random) {
   const bool loads = s.opcode == "ldmatrix";
   const unsigned count = s.operands[loads ? 0 : 1].count;
   const unsigned bits = s.has("m8n8") ? 16 : 8;
-  const unsigned storedBits = s.has("b6x16_p32") ? 6 : s.has("b4x16_p64") ? 4 : bits;
+  const unsigned storedBits = s.has("b6x16_p32")                             ? 6
+                              : s.has("b4x16_p64") || s.types[1] == Type::S4 ? 4
+                                                                             : bits;
+  const unsigned rowBytes = s.types[1] == Type::S4 ? 8 : 16;
   Bench bench(32, 32, 1024);
   bench.allocate(count + 1);
   std::array<unsigned, 64> rows{};
@@ -474,7 +477,7 @@ void testRowTransfer(const Example& example, std::mt19937_64& random) {
   for (std::uint8_t& byte : bench.shared) byte = random();
   for (unsigned lane = 0; lane < 32; ++lane) {
     // The lanes beyond the last row need no valid address.
-    bench.set(lane, count, 0, 32, lane < 8 * count ? 16 * rows[lane] : 0x7777777);
+    bench.set(lane, count, 0, 32, lane < 8 * count ? rowBytes * rows[lane] : 0x7777777);
     for (unsigned word = 0; word < count; ++word) bench.set(lane, word, 0, 32, random());
   }
   const std::string address = s.space == StateSpace::Shared ? "[r5]" : "[d1]";
@@ -485,9 +488,10 @@ void testRowTransfer(const Example& example, std::mt19937_64& random) {
   for (unsigned lane = 0; lane < 32; ++lane) {
     for (unsigned index = 0; index < count * 32 / bits; ++index) {
       const auto [row, column] = placeInRows(s, lane, index * bits / 32, index % (32 / bits));
-      ASSERT_EQ(bench.get(lane, 0, index * bits, bits),
-                bitsAt(bench.shared, (128 * rows[row]) + (column * storedBits), storedBits))
-          << s.text;
+      std::uint64_t stored =
+          bitsAt(bench.shared, (8 * rowBytes * rows[row]) + (column * storedBits), storedBits);
+      if (s.types[1] == Type::S4 && stored >= 8) stored |= 0xF0;
+      ASSERT_EQ(bench.get(lane, 0, index * bits, bits), stored) << s.text;
     }
   }
 }

@@ -11,6 +11,7 @@ namespace nogpu::ptx::testing {
 namespace {
 
 using Words = std::vector<std::uint32_t>;
+using Strings = std::vector<std::string>;
 constexpr Dialect kDialect{95, {90}};
 
 class Programs : public PortableTest {};
@@ -217,16 +218,62 @@ TEST_F(Programs, SpecialRegistersDescribeTheThread) {
   EXPECT_EQ(out.read<std::uint32_t>(), expected);
 }
 
+TEST_F(Programs, IstypepKnowsReferencesAndObjects) {
+  const DeviceBytes texels(512);
+  CUDA_RESOURCE_DESC resource{.resType = CU_RESOURCE_TYPE_LINEAR};
+  resource.res.linear = {texels.address(), CU_AD_FORMAT_FLOAT, 1, 512};
+  const CUDA_TEXTURE_DESC sampling{};
+  CUtexObject object = 0;
+  require(cuTexObjectCreate(&object, &resource, &sampling, nullptr));
+  std::string body;
+  unsigned result = 0;
+  for (const std::string& value : Strings{"image", "canvas", "in", "0", std::to_string(object)}) {
+    for (const char* type : {"texref", "surfref", "samplerref"})
+      body +=
+          fmt::format("mov.u64 d0, {}; istypep.{} p0, d0; selp.u32 r{}, 1, 0, p0;", value, type, result++);
+  }
+  expectRegisters(body, {1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0},
+                  ".global .texref image; .global .surfref canvas;");
+  require(cuTexObjectDestroy(object));
+}
+
+TEST_F(Programs, EachRunningBlockHasItsOwnGlobalMemory) {
+  constexpr unsigned kBlocks = 8;
+  // All blocks fill their memory and meet, and then each thread reads back what another wrote.
+  std::string text = kernelText(kDialect, fmt::format(R"(
+    .local .b32 spill[9];
+    mov.u64 d0, %perctamemoryoffset; mov.u32 r0, %perctamemorysize; mov.u32 r1, %tid.x;
+    isspacep.global p1, d0; mad.wide.u32 d1, r1, 64, d0; st.global.u32 [d1+60], tid;
+    st.volatile.local.u32 [spill+32], 0;
+    membar.gl; red.global.add.u32 [in], 1;
+    meet: ld.volatile.global.u32 r2, [in]; setp.lt.u32 p0, r2, {}; @p0 bra meet;
+    xor.b32 r1, r1, 1; mad.wide.u32 d1, r1, 64, d0; ld.global.u32 r1, [d1+60]; selp.u32 r0, r0, 0, p1;
+    mad.wide.u32 out, tid, 8, out; st.global.v2.u32 [out], {{r0, r1}};)",
+                                                      32 * kBlocks));
+  text.insert(text.find('{'), ".minperctamemory 1025 ");
+  const DeviceBytes arrivals(4);
+  const DeviceBytes out(8 * 32 * kBlocks);
+  LoadedModule(text).run(kBlocks, 32, {arrivals.address(), out.address()});
+  Words expected;
+  for (unsigned thread = 0; thread < 32 * kBlocks; ++thread)
+    expected.insert(expected.end(), {2048, thread ^ 1});
+  EXPECT_EQ(out.read<std::uint32_t>(), expected);
+}
+
+TEST_F(Programs, PerformanceCountersStandStill) {
+  expectRegisters("mov.u32 r0, %pm3; mov.u64 d0, %pm3_64; mov.b64 {r1, r2}, d0;", {0, 0, 0});
+}
+
 TEST_F(Programs, OnlyTheKernelThatReachesARefusedInstructionFails) {
   const LoadedModule module(R"(.version 9.5
     .target sm_90
     .address_size 64
-    .func counter() { .reg .b32 r; mov.u32 r, %pm0; }
-    .entry refused() { trace.mark 1; }
-    .entry caller() { call counter; }
+    .func compare() { .reg .b32 r; .reg .b64 d; tex.1d.v4.f32.f32 {r, _, _, _}, [d, {r}], r; }
+    .entry refused() { .reg .b32 r; .reg .b64 d; tex.2dms.v4.u32.s32 {r, _, _, _}, [d, {r, r, r, r}]; }
+    .entry caller() { call compare; }
     .entry fine() { ret; })");
-  for (const auto& [kernel, named] : {std::pair("refused", "PTX line 5: 'trace.mark'"),
-                                      {"caller", "PTX line 4: the special register '%pm0'"}}) {
+  for (const auto& [kernel, named] : {std::pair("refused", "PTX line 5: 'tex.2dms.v4.u32.s32'"),
+                                      {"caller", "PTX line 4: a depth comparison"}}) {
     ::testing::internal::CaptureStderr();
     EXPECT_EQ(module.tryRun(kernel, 1, 1, {}), CUDA_ERROR_NOT_SUPPORTED);
     const std::string message = ::testing::internal::GetCapturedStderr();

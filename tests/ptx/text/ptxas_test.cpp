@@ -43,7 +43,9 @@ std::string operandFor(const Spelling& spelling, const OperandRule& rule) {
     return registerFor(rule.type, 0) + (spelling.opcode == "elect" && rule.written ? "|p0" : "");
   std::vector<std::string> elements;
   elements.reserve(count);
-  for (unsigned index = 0; index < count; ++index) elements.push_back(registerFor(rule.type, index));
+  // The two results of spcompress must not overlap.
+  const unsigned first = spelling.opcode == "spcompress" && &rule == spelling.operands.data() ? 64 : 0;
+  for (unsigned index = 0; index < count; ++index) elements.push_back(registerFor(rule.type, first + index));
   return fmt::format("{{{}}}", fmt::join(elements, ", "));
 }
 
@@ -64,12 +66,13 @@ constexpr std::size_t kFirstLine = 5;
 // A kernel with one instruction on each line, from kFirstLine on.
 std::string moduleOf(Dialect dialect, std::span<const std::string> instructions) {
   const bool hasWideRegisters = dialect.version >= 83;
+  const bool hasBlockMemory = dialect.version >= 94 && dialect.target.sm >= 80;
   return fmt::format(
       "{}.func callee() {{ ret; }} .func (.param .align 16 .b8 given[16]) giver() {{ ret; }} .visible .entry "
-      "k(.param .align 16 .b8 given[16]) .maxnreg 248 {{ {} {} .param .align 16 .b8 local[16]; targets: "
+      "k(.param .align 16 .b8 given[16]) .maxnreg 248 {} {{ {} {} .param .align 16 .b8 local[16]; targets: "
       ".branchtargets end;\n{}\nend: ret; }}\n",
-      headerFor(dialect), kRegisters, hasWideRegisters ? ".reg .b128 q<8>;" : "",
-      fmt::join(instructions, "\n"));
+      headerFor(dialect), hasBlockMemory ? ".minperctamemory 16" : "", kRegisters,
+      hasWideRegisters ? ".reg .b128 q<8>;" : "", fmt::join(instructions, "\n"));
 }
 
 std::string ourComplaint(Dialect dialect, const std::string& instruction) {
@@ -176,7 +179,6 @@ INSTANTIATE_TEST_SUITE_P(Ptxas, Forms, ::testing::ValuesIn(families().begin(), f
 TEST(Ptxas, GatesSpecialRegistersAlike) {
   Comparison comparison;
   for (const SpecialRegister& special : specialRegisters()) {
-    if (special.refused) continue;
     std::string name(special.name.substr(0, special.name.find('<')));
     if (name != special.name) name += '1';
     const std::string instruction =

@@ -57,30 +57,44 @@ Val sharedOperand(Emitter& e, std::size_t index) {
 Val genericOperand(Emitter& e, std::size_t index) { return e.genericAddress(locateOperand(e, index)); }
 
 Val multicastOperand(Emitter& e, std::size_t index) {
-  const bool multicasts = e.has("multicast::cluster") || e.has("multicast::cluster::16b");
-  return multicasts ? e.source(index) : e.integer(32, abi::kNoMulticast);
+  const bool multicasts =
+      !e.spelling()
+           .oneOf({"multicast::cluster", "multicast::cluster::16b", "multicast::cluster::32b"})
+           .empty();
+  return multicasts ? e.source(index) : e.integer(64, abi::kNoMulticast);
 }
 
 Val defersCopies(Emitter& e) { return e.special(Special::DefersCopies) != 0; }
 
 abi::AsyncDetail detailOf(const Emitter& e, abi::AsyncOperation operation) {
-  return {
-      .operation = operation,
-      .reduction = reductionOf(e),
-      .element = copyElementOf(e),
-      .isStrong = e.is("cp") && e.type() == Type::B128,
-      .staysInBlock = e.is("clusterlaunchcontrol") || (e.has("shared::cta") && !e.has("shared::cluster"))};
+  return {.operation = operation,
+          .reduction = reductionOf(e),
+          .element = copyElementOf(e),
+          .isStrong = e.is("cp") && e.type() == Type::B128,
+          .staysInBlock = e.is("clusterlaunchcontrol") || (e.has("shared::cta") && !e.has("shared::cluster")),
+          .signalsInPair = e.has("cta_group::2")};
 }
 
 void callAsync(Emitter& e, abi::AsyncDetail detail, llvm::ArrayRef<Val> arguments) {
-  const Val deferral = defersCopies(e).resize(64) << (8 * offsetof(abi::AsyncDetail, isDeferred));
-  Vals all{deferral | std::bit_cast<std::uint64_t>(detail)};
+  const Val atOnce = e.integer(64, std::bit_cast<std::uint64_t>(detail));
+  detail.isDeferred = true;
+  Vals all{select(defersCopies(e), std::bit_cast<std::uint64_t>(detail), atOnce)};
   all.append(arguments.begin(), arguments.end());
   e.routine(abi::Routine::Asynchronous, all);
 }
 
 void callAsync(Emitter& e, abi::AsyncOperation operation, llvm::ArrayRef<Val> arguments) {
   callAsync(e, detailOf(e, operation), arguments);
+}
+
+void emitGroupOperation(Emitter& e, abi::CopyGroup which) {
+  when(e, defersCopies(e), [&] {
+    const Val group = e.integer(8, static_cast<unsigned>(which));
+    if (!e.has("wait_group")) callAsync(e, abi::AsyncOperation::Commit, {group});
+    if (e.has("commit_group")) return;
+    const Val left = e.has("wait_all") ? e.integer(32, 0) : e.source(0);
+    callAsync(e, abi::AsyncOperation::Wait, {group, left, e.integer(1, e.has("read") ? 1 : 0)});
+  });
 }
 
 void when(Emitter& e, Val condition, llvm::function_ref<void()> emit) {

@@ -19,6 +19,8 @@ Val defersCopies(Emitter& e);
 abi::AsyncDetail detailOf(const Emitter& e, abi::AsyncOperation operation);
 void callAsync(Emitter& e, abi::AsyncDetail detail, llvm::ArrayRef<Val> arguments);
 void callAsync(Emitter& e, abi::AsyncOperation operation, llvm::ArrayRef<Val> arguments);
+// .commit_group, .wait_group or .wait_all.
+void emitGroupOperation(Emitter& e, abi::CopyGroup which);
 
 void when(Emitter& e, Val condition, llvm::function_ref<void()> emit);
 // What `emit` gives where the condition holds, and `otherwise` elsewhere.

@@ -35,6 +35,16 @@ Val floatToInteger(Emitter& e, Val x) {
   return select(isNan(x), ifNan, select(tooHigh, toSigned ? topBit - 1 : ~std::uint64_t{0}, value));
 }
 
+// Where four elements share the bits, each pair takes 16 and the upper element takes them in reverse. They
+// meet the highest of the bits that are dropped.
+Val randomBitsFor(Emitter& e, std::size_t element) {
+  if (bitsOf(elementOf(e.type())) == 16) return e.source(3) >> (16 * element);
+  Val bits = (e.source(2) >> (16 * (element / 2))).resize(16);
+  if (element % 2 != 0) bits = intrinsic(llvm::Intrinsic::bitreverse, {bits});
+  const int dropped = 23 - ptx::floatFormat(elementOf(e.type())).mantissaBits;
+  return bits.asUnsigned().resize(32) << (dropped - 16);
+}
+
 // From any number to one element of the result.
 Val toFloatingPoint(Emitter& e, Val x, std::size_t element) {
   const Type target = elementOf(e.type());
@@ -58,7 +68,7 @@ Val toFloatingPoint(Emitter& e, Val x, std::size_t element) {
     return e.flushesSubnormals(target) ? flushSubnormal(x) : x;
   }
   Narrowing how{rounding, e.has("satfinite")};
-  if (e.has("rs")) how.randomBits = e.source(3) >> (16 * element);
+  if (e.has("rs")) how.randomBits = randomBitsFor(e, element);
   const Val code = roundToFormat(x, target, how);
   if (!e.has("pzo")) return code;
   const int signPosition = target == Type::Tf32 ? 31 : ptx::floatFormat(target).signPosition();
@@ -75,8 +85,12 @@ void applyScales(Emitter& e, Vals& numbers) {
   }
 }
 
-// Lowest first. Of two operands, the first goes to the upper half.
+// Lowest first. Of several sources, the first goes to the top.
 Vals readNumbers(Emitter& e) {
+  if (e.operand(1).is(Operand::Kind::Vector)) {
+    const Vals sources = e.readParts(e.operand(1));
+    return {sources[3], sources[2], sources[1], sources[0]};
+  }
   const Type from = elementOf(e.type(1));
   const bool twoOperands = isPacked(e.type()) && !isPacked(e.type(1));
   Vals numbers = twoOperands ? Vals{e.source(2), e.source(1)} : unpack(e.source(1), e.type(1));

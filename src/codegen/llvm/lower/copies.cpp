@@ -31,17 +31,6 @@ void emitSmallCopy(Emitter& e) {
        [&] { callAsync(e, AsyncOperation::SmallLoad, {to.address, e.genericAddress(from), size, read}); });
 }
 
-void emitGroupOperation(Emitter& e) {
-  when(e, defersCopies(e), [&] {
-    const Val group =
-        e.integer(8, static_cast<unsigned>(e.has("bulk") ? abi::CopyGroup::Bulk : abi::CopyGroup::Small));
-    if (!e.has("wait_group")) callAsync(e, AsyncOperation::Commit, {group});
-    if (e.has("commit_group")) return;
-    const Val left = e.has("wait_all") ? e.integer(32, 0) : e.source(0);
-    callAsync(e, AsyncOperation::Wait, {group, left, e.integer(1, e.has("read") ? 1 : 0)});
-  });
-}
-
 void emitBulkCopy(Emitter& e) {
   const Val size = e.source(2);
   if (e.has("bulk_group")) {
@@ -60,7 +49,8 @@ void emitBulkCopy(Emitter& e) {
 
 void emitCopy(Emitter& e) {
   if (e.has("prefetch")) return;
-  if (e.operands().size() < 2) return emitGroupOperation(e);
+  if (e.operands().size() < 2)
+    return emitGroupOperation(e, e.has("bulk") ? abi::CopyGroup::Bulk : abi::CopyGroup::Small);
   return e.has("bulk") ? emitBulkCopy(e) : emitSmallCopy(e);
 }
 
@@ -98,6 +88,7 @@ void emitLaunchControl(Emitter& e) {
 
 constexpr auto kHandlers = std::to_array<Handler>({
     {"cp", emitCopy, Guarding::Branch},
+    {"applypriority", emitNothing},
     {"st|red", emitStore, Guarding::Branch},
     {"clusterlaunchcontrol", emitLaunchControl, Guarding::Branch},
 });

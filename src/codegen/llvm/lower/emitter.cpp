@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/llvm/lower/families.hpp"
+#include "codegen/llvm/lower/pending_sums.hpp"
 #include "support/error.hpp"
 
 namespace nogpu::codegen::lower {
@@ -101,10 +102,13 @@ void Emitter::emitInstruction() {
   if (spelling().refused != nullptr) {
     refuse(fmt::format("'{}' ({})", spelling().text, spelling().refused->feature));
   }
+  std::optional<Val> guard;
   if (const auto predicate = instruction_->guard) {
     const Val value = load(registerCell(*predicate, Type::Pred));
-    guard_ = instruction_->guardNegated ? ~value : value;
+    guard = instruction_->guardNegated ? ~value : value;
   }
+  if (!plan_.sumRegisters.empty()) trackPendingSums(*this, guard.value_or(integer(1, 1)));
+  guard_ = guard;
   const Handler*& handler = kernel_.handlers[&spelling()];
   if (handler == nullptr) handler = &handlerFor(spelling());
   if (handler->guarding == Guarding::Branch) obeyGuard();
@@ -164,7 +168,7 @@ unsigned Emitter::site() {
 }
 
 void Emitter::refuse(std::string_view what) const {
-  fail(CUDA_ERROR_NOT_SUPPORTED, "{}: {} is not supported yet", place(), what);
+  fail(CUDA_ERROR_NOT_SUPPORTED, "{}: {} is not supported", place(), what);
 }
 
 }  // namespace nogpu::codegen::lower

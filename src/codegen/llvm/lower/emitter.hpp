@@ -97,6 +97,9 @@ class Emitter {
   bool isSaturated(const Operand& operand) const;
   Val carry();
   void setCarry(Val carry);
+  // An i32 of the thread's own that PTX cannot see. It starts as 0.
+  Val note(std::uint32_t key);
+  void setNote(std::uint32_t key, Val value);
 
   // Of a .param variable that is not a kernel's. `bytes` is at most 8.
   Val readParameter(std::uint32_t variable, std::uint64_t offset, unsigned bytes);

@@ -29,6 +29,7 @@ constexpr auto kFamilies = std::to_array<std::pair<std::string_view, std::span<c
     {"copies", copyHandlers},
     {"tensors", tensorHandlers},
     {"matrix", matrixHandlers},
+    {"sparse", sparseHandlers},
 });
 
 void appendWordTypes(const std::vector<Operand>& formals, const ptx::Function& function,

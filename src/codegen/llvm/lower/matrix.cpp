@@ -7,7 +7,7 @@
 #include <bit>
 
 #include "abi/warp_routines.hpp"
-#include "codegen/llvm/lower/families.hpp"
+#include "codegen/llvm/lower/async.hpp"
 #include "codegen/llvm/lower/rounding.hpp"
 
 namespace nogpu::codegen::lower {
@@ -189,7 +189,8 @@ void emitRowTransfer(Emitter& e) {
   const std::string_view packing = e.spelling().oneOf({"b6x16_p32", "b4x16_p64"});
   const abi::RowTransfer detail{
       static_cast<std::uint8_t>(e.operand(loads ? 0 : 1).elements.size()),
-      static_cast<std::uint8_t>(packing.empty() ? bitsOf(e.type()) : packing[1] - '0'), e.has("trans")};
+      static_cast<std::uint8_t>(packing.empty() ? bitsOf(e.type()) : packing[1] - '0'), e.has("trans"),
+      e.type(1) == Type::S4};
   if (loads) {
     e.writeParts(e.operand(0), run(e, WarpRoutine::LoadRows, detail, inputs, detail.registers));
   } else {
@@ -198,9 +199,27 @@ void emitRowTransfer(Emitter& e) {
   }
 }
 
-// The product is complete when the instruction ends, so there is nothing to fence, commit or wait for.
+// Each warp names its own rows of A, and the first names B.
+void noteSharedFactors(Emitter& e, const abi::Product& product, Val rankInGroup) {
+  const auto note = [&](std::size_t operand, unsigned transposed, Val firstLine, unsigned lines,
+                        unsigned depth) {
+    callAsync(e, abi::AsyncOperation::ReadForProduct,
+              {e.source(operand), e.integer(32, transposed), firstLine, e.integer(32, lines),
+               e.integer(32, depth)});
+  };
+  when(e, defersCopies(e) & (e.special(Special::LaneId) == 0), [&] {
+    if (product.aInShared != 0) note(1, product.aTransposed, rankInGroup * 2, 2, 2);
+    when(e, rankInGroup == 0, [&] {
+      note(2, product.bTransposed, e.integer(32, 0), product.lastColumnTile + 1, 1U << product.depthLog2);
+    });
+  });
+}
+
+// The product is complete when the instruction ends. Where copies are deferred, the device layer checks that
+// its matrices then stay as they are until it has been waited for.
 void emitGroupProduct(Emitter& e) {
-  if (!e.has("mma_async")) return;
+  if (e.has("fence")) return;
+  if (!e.has("mma_async")) return emitGroupOperation(e, abi::CopyGroup::Product);
   const ptx::MatrixProduct product = productOf(e.spelling());
   abi::Product detail = describe(e, product);
   const Tiling sums = tileSums(e, product.d);
@@ -222,6 +241,7 @@ void emitGroupProduct(Emitter& e) {
   inputs.append({warp & 3, e.source(addsOperand).resize(32)});
   if (product.sparse) inputs.push_back(e.source(3));
   writeTiles(e, run(e, WarpRoutine::MultiplyInGroup, detail, inputs, sums.words()), sums);
+  noteSharedFactors(e, detail, warp & 3);
   // Once one thread has seen the product complete, the program may reuse the shared memory of all four warps.
   e.ops().barrier(BarrierOp::Sync, ((warp >> 2) + abi::kFirstGroupBarrier).ir(), e.integer(32, 128).ir(),
                   nullptr, e.site());

@@ -37,6 +37,14 @@ Val change(Emitter& e, const Location& at, Val arrivals, Val drops, Val bytes) {
   return old;
 }
 
+// For the instructions that can change a barrier in other blocks, at their operand `index`.
+Val changeAnywhere(Emitter& e, std::size_t index, Val arrivals, Val drops, Val bytes) {
+  if (!e.has("multicast::cluster::32b")) return change(e, anyBarrier(e, index), arrivals, drops, bytes);
+  callAsync(e, AsyncOperation::ChangeBarriers,
+            {sharedOperand(e, index), e.read(e.operands().back()), arrivals, drops, bytes});
+  return e.integer(64, 0);  // for the sink
+}
+
 void emitInit(Emitter& e) {
   const Location at = ownBarrier(e, 0);
   const Val count = e.source(1).resize(64);
@@ -51,8 +59,8 @@ void emitArrive(Emitter& e) {
   const Val zero = e.integer(64, 0);
   const Val given = e.isPresent(2) ? e.source(2).resize(64) : e.integer(64, 1);
   const Val count = e.has("expect_tx") ? e.integer(64, 1) : given;
-  e.result(change(e, anyBarrier(e, 1), count, e.has("arrive_drop") ? count : zero,
-                  e.has("expect_tx") ? given : zero));
+  e.result(
+      changeAnywhere(e, 1, count, e.has("arrive_drop") ? count : zero, e.has("expect_tx") ? given : zero));
 }
 
 void emitTest(Emitter& e) {
@@ -86,7 +94,7 @@ void emitMbarrier(Emitter& e) {
   }
   const Val zero = e.integer(64, 0);
   const Val bytes = e.source(1).resize(64);
-  change(e, anyBarrier(e, 0), zero, zero, e.has("expect_tx") ? bytes : -bytes);
+  changeAnywhere(e, 0, zero, zero, e.has("expect_tx") ? bytes : -bytes);
 }
 
 void emitArriveAfterLoads(Emitter& e) {

@@ -14,6 +14,7 @@ using Kind = Operand::Kind;
 // Register numbers stay below these.
 constexpr std::uint32_t kCarryCell = 0xFFFFFFFE;
 constexpr std::uint32_t kStackPointerCell = 0xFFFFFFFF;
+constexpr std::uint64_t kNoteCells = std::uint64_t{1} << 63;
 
 unsigned wordBytes(const ptx::Variable& variable) { return variable.alignment >= 8 ? 8 : 4; }
 
@@ -44,7 +45,11 @@ Vals unpack(Val value, Type type) {
 }
 
 Val pack(llvm::ArrayRef<Val> parts, Type type) {
-  return type == Type::E2m1x2 ? parts[0] | (parts[1] << 4) : join(parts);
+  if (elementOf(type) != Type::E2m1) return join(parts);
+  Vals bytes;
+  for (std::size_t index = 0; index < parts.size(); index += 2)
+    bytes.push_back(parts[index] | (parts[index + 1] << 4));
+  return join(bytes);
 }
 
 llvm::Type* Emitter::typeFor(Type type) {
@@ -78,6 +83,11 @@ Val Emitter::load(llvm::AllocaInst* cell) {
 void Emitter::store(llvm::AllocaInst* cell, Val value) {
   const Val cast = wrap(builder_.CreateBitCast(value.ir(), cell->getAllocatedType()));
   builder_.CreateStore((guard_ ? select(*guard_, cast, load(cell)) : cast).ir(), cell);
+}
+
+Val Emitter::note(std::uint32_t key) { return load(cell(kNoteCells | key, builder_.getInt32Ty())); }
+void Emitter::setNote(std::uint32_t key, Val value) {
+  store(cell(kNoteCells | key, builder_.getInt32Ty()), value);
 }
 
 Val Emitter::carry() { return load(cell(kCarryCell, builder_.getInt1Ty())); }

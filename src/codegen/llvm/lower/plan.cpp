@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "codegen/llvm/lower/pending_sums.hpp"
 #include "support/error.hpp"
 
 namespace nogpu::codegen::lower {
@@ -161,6 +162,7 @@ KernelPlan planKernel(const ptx::Program& program, const ptx::KernelInfo& kernel
   KernelPlan plan{linked, kernel, layOutKernel(linked, *entry)};
   for (const ptx::LinkedFunction* function : plan.layout.functions) {
     FunctionPlan& own = plan.functions[function];
+    own.sumRegisters = findSumRegisters(*function->owner->syntax, *function->syntax);
     planRegisters(*function->syntax, kernel, own);
     planFrame(*function->syntax, own, plan.stackAlignment);
     plan.unboundedStack = plan.unboundedStack || own.allocatesStack;

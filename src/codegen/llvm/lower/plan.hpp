@@ -26,6 +26,8 @@ struct FunctionPlan {
   std::unordered_map<std::uint32_t, std::uint64_t> constantRegisters;
   // Registers that only instructions with .sat and a .f32 result write.
   std::unordered_set<std::uint32_t> saturatedRegisters;
+  // Registers that can hold the result of an unfinished wgmma.
+  std::unordered_set<std::uint32_t> sumRegisters;
   // Registers that only ever hold one offset in the kernel's parameters.
   std::unordered_map<std::uint32_t, std::uint64_t> parameterAddresses;
 };

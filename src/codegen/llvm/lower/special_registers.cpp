@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "abi/device_calls.hpp"
 #include "abi/scheduling_policy.hpp"
 #include "codegen/llvm/lower/emitter.hpp"
 
@@ -53,13 +54,18 @@ Val reservedShared(Emitter& e, std::string_view name) {
   return e.integer(32, name.ends_with('1') ? kSecondReservedRegion : 0);
 }
 
+// It follows the block's local memory.
+Val blockMemory(Emitter& e) {
+  const Val end = e.special(Special::LocalWindow) + e.special(Special::LocalWindowBytes);
+  return (end + (ptx::kBlockMemoryUnit - 1)) & -std::int64_t{ptx::kBlockMemoryUnit};
+}
+
 }  // namespace
 
 // The caller keeps as many of the low bits as the operand has.
 Val readSpecialRegister(Emitter& e, const Operand& operand) {
   const ptx::SpecialRegister& entry = ptx::specialRegisters()[operand.index];
   const std::string_view name = operand.text;
-  if (entry.refused) e.refuse(fmt::format("the special register '{}'", name));
   const auto* direct =
       std::ranges::find_if(kDirect, [&](const auto& row) { return row.first == entry.name; });
   if (direct != kDirect.end()) {
@@ -84,7 +90,14 @@ Val readSpecialRegister(Emitter& e, const Operand& operand) {
     return e.special(Special::DynamicSharedBytes) + plan.info.dynamicSharedAddress;
   if (name == "%is_explicit_cluster") return e.special(Special::IsExplicitCluster) != 0;
   if (name.starts_with("%cluster") || name.starts_with("%ncluster")) return placeInCluster(e, name);
-  // What is left are the other environment registers.
+  if (name == "%current_graph_exec") {
+    return e.routine(abi::Routine::DeviceRuntime,
+                     {e.integer(64, static_cast<unsigned>(abi::DeviceCall::CurrentGraph))});
+  }
+  if (name == "%perctamemorysize") return e.integer(32, plan.info.blockMemoryBytes);
+  if (name == "%perctamemoryoffset") return blockMemory(e);
+  // What is left are the other environment registers, and the performance counters, which PTX leaves
+  // undefined.
   return e.integer(32, 0);
 }
 

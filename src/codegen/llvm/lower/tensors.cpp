@@ -14,6 +14,8 @@ using abi::TensorWalk;
 
 TensorWalk walkOf(const Emitter& e) {
   if (e.has("im2col") || e.has("im2col_no_offs")) return TensorWalk::Im2col;
+  if (e.has("im2col::w") || e.has("im2col_no_offs::w")) return TensorWalk::AlongWidth;
+  if (e.has("im2col::w::128")) return TensorWalk::AlongWidth128;
   return e.has("tile::gather4") || e.has("tile::scatter4") ? TensorWalk::FourRows : TensorWalk::Tile;
 }
 
@@ -28,8 +30,9 @@ void emitCopy(Emitter& e) {
   coordinates.resize(abi::kMostTensorRank, e.integer(32, 0));
   Vals arguments{genericOperand(e, tensor), sharedOperand(e, 1 - tensor)};
   arguments.append(coordinates);
-  if (!stores) arguments.append({sharedOperand(e, 2), multicastOperand(e, e.has("im2col") ? 4 : 3)});
-  if (e.has("im2col")) {
+  const bool hasOffsets = !stores && detail.walk >= TensorWalk::Im2col;
+  if (!stores) arguments.append({sharedOperand(e, 2), multicastOperand(e, hasOffsets ? 4 : 3)});
+  if (hasOffsets) {
     Vals offsets = e.readParts(e.operand(3));
     offsets.resize(4, e.integer(16, 0));
     arguments.push_back(join(offsets));
@@ -62,7 +65,14 @@ Location fieldOf(Emitter& e, std::size_t operand, std::size_t offset) {
   return {map.space, map.address + offset};
 }
 
+void replaceAllocationClass(Emitter& e) {
+  const bool isLarge = e.has("alloc_large") && e.module().target.sm >= 100;
+  storeWords(e, fieldOf(e, 0, offsetof(TensorMap, allocationClass)),
+             {e.integer(8, isLarge ? TensorMap::kLargeClass : 0)});
+}
+
 void emitReplace(Emitter& e) {
+  if (e.operands().size() == 1) return replaceAllocationClass(e);
   const Field& field = *llvm::find_if(kFields, [&](const Field& each) { return e.has(each.name); });
   const std::size_t element = e.operands().size() == 3 ? e.operand(1).value : 0;
   const Val value = e.read(e.operands().back());
@@ -70,10 +80,7 @@ void emitReplace(Emitter& e) {
   // A value that is too large stays so, and the copy that uses the map then faults.
   storeWords(e, fieldOf(e, 0, field.offset + (element * field.bytes)),
              {field.bytes == 1 ? min(value, 0xFF).resize(8) : value});
-  if (!e.has("global_address") || e.has("alloc_same")) return;
-  const bool isLarge = e.has("alloc_large") && e.module().target.sm >= 100;
-  storeWords(e, fieldOf(e, 0, offsetof(TensorMap, allocationClass)),
-             {e.integer(8, isLarge ? TensorMap::kLargeClass : 0)});
+  if (e.has("global_address") && !e.has("alloc_same")) replaceAllocationClass(e);
 }
 
 // Every lane copies the whole map, so none may go on to change it before the others are done.
@@ -94,6 +101,7 @@ void emitTensorMap(Emitter& e) {
 
 constexpr auto kHandlers = std::to_array<Handler>({
     {"cp", emitCopy, Guarding::Branch},
+    {"applypriority", emitNothing},
     {"tensormap", emitTensorMap, Guarding::Branch},
     {"fence", [](Emitter& e) { e.ops().fence(!e.has("cta")); }, Guarding::Branch},
 });

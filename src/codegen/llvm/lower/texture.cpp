@@ -25,11 +25,11 @@ Enumeration chosen(const Emitter& e, std::initializer_list<std::string_view> wor
 class TextureCall {
  public:
   TextureCall(Emitter& e, TextureOp op, const Operand& address) : access{.op = op}, e_(e) {
-    const Operand& object = address.elements[0];
+    const Operand& object = address.is(Operand::Kind::Address) ? address.elements[0] : address;
     if (!object.is(Operand::Kind::Register) && !object.is(Operand::Kind::Integer))
       e.refuse("a texture or surface reference (use an object)");
     add(min(e.read(object).resize(64), 0xFFFFFFFF).resize(32));
-    if (address.elements.size() == 1) return;
+    if (address.elements.size() <= 1) return;
     const ptx::TextureGeometry geometry = ptx::textureGeometry(e.spelling());
     access.coordinates = geometry.coordinates;
     access.layered = geometry.layered ? 1 : 0;
@@ -98,6 +98,23 @@ void emitQuery(Emitter& e) {
   e.result(call.run().front());
 }
 
+// The other instructions take an object's handle for a reference's address, so this one does too.
+void emitTypeTest(Emitter& e) {
+  Val matches = e.integer(1, 0);
+  if (!e.has("samplerref")) {
+    TextureCall call(e, e.has("texref") ? TextureOp::Query : TextureOp::QuerySurface, e.operand(1));
+    call.access.query = abi::TextureQuery::Exists;
+    call.add(e.integer(32, 0));
+    matches = call.run().front() != 0;
+  }
+  const Val offset = e.source(1) - e.special(Special::DeviceSegment);
+  for (const ptx::LinkedVariable& variable : e.kernel().plan.linked.variables) {
+    if (variable.defined() && e.has(variable.syntax->opaqueType))
+      matches = matches | (offset == variable.offset);
+  }
+  e.result(matches);
+}
+
 TextureCall surfaceCall(Emitter& e, TextureOp op, const Operand& address) {
   TextureCall call(e, op, address);
   call.access.outOfRange = chosen<abi::OutOfRange>(e, {"trap", "clamp", "zero"});
@@ -125,6 +142,7 @@ void emitSurfaceWrite(Emitter& e) {
 constexpr auto kHandlers = std::to_array<Handler>({
     {"tex|tld4", emitFetch, Guarding::Branch},
     {"txq|suq", emitQuery, Guarding::Branch},
+    {"istypep", emitTypeTest, Guarding::Branch},
     {"suld", emitSurfaceLoad, Guarding::Branch},
     {"sust|sured", emitSurfaceWrite, Guarding::Branch},
 });

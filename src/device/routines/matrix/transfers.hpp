@@ -120,17 +120,34 @@ inline Words unpackFields(Words tile, unsigned bits) {
   return bytes;
 }
 
+inline Words loadSignedNibbles(const std::uint32_t* addresses, WarpMemory memory) {
+  constexpr unsigned kBytes = 8;
+  Vector<std::uint16_t, 32> quarters;
+  moveRows<Direction::Load, 8>(quarters, [&](unsigned row) {
+    return memory.reach(abi::Space::Shared, Direction::Load, {addresses[row], 0, 1, kBytes, kBytes});
+  });
+  Words bytes = __builtin_convertvector(quarters, Words);
+  bytes = (bytes | (bytes << 8)) & 0x00FF00FF;
+  bytes = (bytes | (bytes << 4)) & 0x0F0F0F0F;
+  return bytes | ((bytes & 0x08080808) * (0xF0 / 8));
+}
+
 inline void loadRows(std::uint32_t detail, Words* words, WarpMemory memory, Scratch& /*scratch*/) {
   const auto transfer = bitsAs<abi::RowTransfer>(detail);
   const auto addresses = bitsAs<std::array<std::uint32_t, 32>>(words[0]);
+  if (transfer.signedNibbles) {
+    for (unsigned index = 0; index < transfer.registers; ++index)
+      words[index] = loadSignedNibbles(&addresses[8 * index], memory);
+    return;
+  }
   const std::byte* shared = memory.reachEach(Direction::Load, words[0], 8 * transfer.registers);
   for (unsigned index = 0; index < transfer.registers; ++index) {
     Words tile;
     moveRows<Direction::Load, 8>(tile, [&](unsigned row) { return shared + addresses[(8 * index) + row]; });
     if (transfer.elementBits < 8) tile = unpackFields(tile, transfer.elementBits);
-    words[index] = transfer.transposed != 0 && transfer.elementBits == 16 ? transposeHalves(tile) : tile;
+    words[index] = transfer.transposed && transfer.elementBits == 16 ? transposeHalves(tile) : tile;
   }
-  if (transfer.transposed == 0 || transfer.elementBits == 16) return;
+  if (!transfer.transposed || transfer.elementBits == 16) return;
   for (unsigned index = 0; index < transfer.registers; index += 2) {
     const auto square = transpose<16, 16>(loadBytes<Vector<std::uint8_t, 256>>(words + index));
     std::memcpy(words + index, &square, sizeof square);
@@ -151,7 +168,7 @@ inline void storeRows(std::uint32_t detail, Words* words, WarpMemory memory, Scr
     Words tile = words[1 + index];
     if (transfer.elementBits == 8) {
       tile = bitsAs<Words>(permute<128, storedByte>(bitsAs<Vector<std::uint8_t, 128>>(tile)));
-    } else if (transfer.transposed != 0) {
+    } else if (transfer.transposed) {
       tile = transposeHalves(tile);
     }
     moveRows<Direction::Store, 8>(tile, [&](unsigned row) { return shared + words[0][(8 * index) + row]; });
