@@ -1,13 +1,16 @@
 #include "driver/device_runtime.hpp"
 
+#include <bit>
 #include <cstring>
 
 #include "abi/device_calls.hpp"
 #include "device/exec/block_memory.hpp"
+#include "device/graph/launching_graph.hpp"
 #include "device/queue/child_work.hpp"
 #include "device/queue/commands.hpp"
 #include "driver/function_attributes.hpp"
 #include "driver/generated.hpp"
+#include "driver/graph/executable.hpp"
 #include "driver/launch.hpp"
 #include "driver/runtime_terms.hpp"
 #include "driver/transfer.hpp"
@@ -24,6 +27,8 @@ using Word = std::uint64_t;
 constexpr Word kPerThreadStream = 2;
 constexpr Word kTailStream = 3;
 constexpr Word kFireAndForgetStream = 4;
+// cudaStreamGraphTailLaunch, GraphFireAndForget and GraphFireAndForgetAsSibling are 1 to 3 times this.
+constexpr Word kGraphStreamUnit = Word{1} << 56;
 constexpr Word kSmallestBufferBytes = 4096;
 constexpr Word kLargestBufferBytes = 32768;
 
@@ -98,6 +103,7 @@ class GridRuntime final : public device::DeviceRuntime {
         kernels_(context_.execution()->kernels),
         priority_(parent.priority),
         policy_(parent.policy),
+        graph_(parent.graph),
         children_(kernels_, priority_, context_.limit(CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT)) {}
 
   Word call(const abi::KernelContext& block, Dim3 thread) override {
@@ -137,6 +143,11 @@ class GridRuntime final : public device::DeviceRuntime {
       case LaunchDeviceV2:
         launch(c.word(0), std::nullopt, c.stream(1));
         break;
+      case GraphLaunch:
+        launchGraph(c.word(0), c.word(1));
+        break;
+      case CurrentGraph:
+        return graph_ != nullptr ? graph_->handle : 0;
       case GetLastError:
       case PeekAtLastError:
         return lastError(c);
@@ -228,6 +239,27 @@ class GridRuntime final : public device::DeviceRuntime {
       if (kernels_.abort(error)) logLine(error.what());
       refuse(error.code());
     }
+  }
+
+  void launchGraph(Word handle, Word stream) {
+    if (graph_ == nullptr)
+      fail(CUDA_ERROR_NOT_SUPPORTED, "only a kernel that is a node of a graph can launch graphs");
+    const Word mode = (stream / kGraphStreamUnit) - 1;
+    if (stream % kGraphStreamUnit != 0 || mode > 2)
+      fail(CUDA_ERROR_INVALID_VALUE,
+           "a kernel can launch a graph only into one of the cudaStreamGraph streams");
+    // A graph can still launch itself after the host has destroyed it.
+    std::shared_ptr<device::LaunchingGraph> target = graph_->shared_from_this();
+    if (handle != graph_->handle) {
+      const auto executable = state().executables.find(std::bit_cast<CUgraphExec>(handle));
+      target = executable ? executable->launching() : nullptr;
+    }
+    if (!target || target->handle == 0) {
+      fail(CUDA_ERROR_INVALID_VALUE,
+           "a kernel can launch only a live graph that was instantiated with "
+           "cudaGraphInstantiateFlagDeviceLaunch");
+    }
+    graph_->launch(*target, static_cast<device::LaunchingGraph::Mode>(mode));
   }
 
   Word lastError(const Caller& c) {
@@ -373,6 +405,7 @@ class GridRuntime final : public device::DeviceRuntime {
   device::ExecutionContext& kernels_;
   const int priority_;
   const std::shared_ptr<abi::SchedulingPolicy> policy_;
+  device::LaunchingGraph* const graph_;
   device::ChildWork children_;
   std::mutex mutex_;
   std::map<Word, std::unique_ptr<ParameterBuffer>> buffers_;

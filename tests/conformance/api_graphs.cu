@@ -4,7 +4,7 @@
 #include <fstream>
 #include <thread>
 
-#include "api_support.cuh"
+#include "graph_support.cuh"
 
 __global__ void countDown(cudaGraphConditionalHandle handle, int* left) {
   cudaGraphSetConditional(handle, --*left);
@@ -21,15 +21,6 @@ using Nodes = std::vector<cudaGraphNode_t>;
 cudaGraph_t newGraph() {
   cudaGraph_t graph = nullptr;
   CHECK_OK(cudaGraphCreate(&graph, 0));
-  return graph;
-}
-
-template <typename Work>
-cudaGraph_t captured(cudaStream_t stream, const Work& work) {
-  cudaGraph_t graph = nullptr;
-  CHECK_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-  work();
-  CHECK_OK(cudaStreamEndCapture(stream, &graph));
   return graph;
 }
 
@@ -51,19 +42,6 @@ cudaError_t endAfter(cudaStream_t stream, cudaError_t error, const Mistake& mist
   const cudaError_t result = cudaStreamEndCapture(stream, &graph);
   CHECK_EQ(graph != nullptr, result == cudaSuccess);
   return result;
-}
-
-cudaGraphExec_t instantiate(cudaGraph_t graph, unsigned long long flags = 0) {
-  cudaGraphExec_t executable = nullptr;
-  CHECK_OK(cudaGraphInstantiate(&executable, graph, flags));
-  return executable;
-}
-
-// Clears the word, runs the graph and gives the word.
-int replay(cudaGraphExec_t executable, int* word) {
-  CHECK_OK(cudaMemset(word, 0, sizeof *word));
-  CHECK_OK(cudaGraphLaunch(executable, nullptr));
-  return readInt(word);
 }
 
 Nodes nodesOf(cudaGraph_t graph) {

@@ -20,6 +20,7 @@ namespace nogpu::device {
 class BlockMemoryPool;
 class DeviceRuntime;
 class KernelCode;
+class LaunchingGraph;
 class Grid;
 
 // What the kernels of one context share. It must outlive their launches.
@@ -70,6 +71,7 @@ struct Launch {
   std::shared_ptr<abi::SchedulingPolicy> policy;  // null for the whole GPU
   // How many of these blocks one SM holds. It can be slow, so it is asked only when all started blocks wait.
   std::function<int()> blocksPerSm;
+  LaunchingGraph* graph = nullptr;  // that it is a node of, if that launches graphs or a kernel may launch it
   // For dynamic parallelism. It takes this launch, and is called at the first runtime call of each run.
   std::function<std::unique_ptr<DeviceRuntime>(const Launch&)> makeDeviceRuntime;
 };

@@ -25,7 +25,7 @@ CUresult cuGraphInstantiateWithParams(CUgraphExec* handle, CUgraph graph,
     try {
       const auto executable = Executable::create(Graph::get(graph), parameters->flags & ~kUpload);
       if ((parameters->flags & kUpload) != 0) executable->upload(streamForGraph(parameters->hUploadStream));
-      *handle = state().executables.add(executable);
+      *handle = state().executables.add(executable, executable->handle);
     } catch (const InstantiateRefusal& refusal) {
       parameters->result_out = refusal.result;
       parameters->hErrNode_out = refusal.node;
@@ -38,7 +38,8 @@ CUresult cuGraphInstantiateWithParams(CUgraphExec* handle, CUgraph graph,
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* handle, CUgraph graph, unsigned long long flags) {
   return graphEntry([&] {
     require(handle != nullptr);
-    *handle = state().executables.add(Executable::create(Graph::get(graph), flags));
+    const auto executable = Executable::create(Graph::get(graph), flags);
+    *handle = state().executables.add(executable, executable->handle);
   });
 }
 

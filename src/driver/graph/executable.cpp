@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/exec/kernel_code.hpp"
 #include "device/graph/plan.hpp"
 #include "device/queue/commands.hpp"
 #include "driver/launch.hpp"
@@ -17,12 +18,36 @@ bool runsOnDevice(CUgraphNodeType type) {
          type == CU_GRAPH_NODE_TYPE_EMPTY || type == CU_GRAPH_NODE_TYPE_CONDITIONAL;
 }
 
+// Empty for what is not a kernel.
+const ptx::KernelInfo& kernelOf(const Operation& operation) {
+  static const auto& none = *new ptx::KernelInfo;
+  return operation.launch ? operation.launch->code->info() : none;
+}
+
+// The context of the nodes that take part in launches from kernels, if there are any.
+std::optional<std::uint64_t> launchingContext(Snapshot& graph, bool isDeviceGraph) {
+  std::optional<std::uint64_t> context;
+  graph.forEachNode([&](const SnapshotNode& node) {
+    const Operation& operation = node.operation;
+    if (!operation.owner || !(isDeviceGraph || kernelOf(operation).launchesGraphs)) return;
+    if (std::exchange(context, operation.owner->id()).value_or(operation.owner->id()) != *context) {
+      throw InstantiateRefusal(CUDA_GRAPH_INSTANTIATE_MULTIPLE_CTXS_NOT_SUPPORTED, node.source,
+                               "the kernels that launch graphs must share one context");
+    }
+  });
+  return context;
+}
+
 void checkRunsOnDevice(Snapshot& graph, std::optional<std::uint64_t> context, const char* what) {
   graph.forEachNode([&](const SnapshotNode& node) {
     if (!runsOnDevice(node.operation.type())) {
       throw InstantiateRefusal(
           CUDA_GRAPH_INSTANTIATE_NODE_OPERATION_NOT_SUPPORTED, node.source,
           fmt::format("{} may hold only kernels, copies, memsets and graphs of them", what));
+    }
+    if (kernelOf(node.operation).launchesKernels) {
+      throw InstantiateRefusal(CUDA_GRAPH_INSTANTIATE_NODE_OPERATION_NOT_SUPPORTED, node.source,
+                               fmt::format("the kernels of {} may not launch kernels", what));
     }
     if (!node.operation.owner) return;
     if (std::exchange(context, node.operation.owner->id()).value_or(node.operation.owner->id()) != *context) {
@@ -86,9 +111,13 @@ std::shared_ptr<Executable> Executable::create(Graph& graph, std::uint64_t flags
 Executable::Executable(const Graph& graph, std::uint64_t instantiateFlags)
     : flags(instantiateFlags), graph_(graph) {
   checkConditionals(graph_);
-  if ((flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0) {
-    require(!graph_.nodes.empty());
-    checkRunsOnDevice(graph_, std::nullopt, "a graph that the device launches");
+  const bool isDeviceGraph = (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0;
+  if (isDeviceGraph) checkRunsOnDevice(graph_, std::nullopt, "a graph that the device launches");
+  if (const auto context = launchingContext(graph_, isDeviceGraph)) {
+    launching_ = std::make_shared<device::LaunchingGraph>(
+        isDeviceGraph ? reinterpret_cast<std::uint64_t>(handle) : 0, *context);
+  } else if (isDeviceGraph) {
+    fail(CUDA_ERROR_INVALID_VALUE, "a graph that the device launches needs a kernel, a copy or a memset");
   }
   graph_.forEachNode([&](SnapshotNode& node) { nodes_.emplace(node.source, &node); });
   prepare();
@@ -98,7 +127,9 @@ void Executable::upload(const Queue& queue) {
   const std::scoped_lock lock(mutex_);
   prepare();
   GraphMemory::back(memoryUses_, queue);
-  lastLaunch_ = queue.submit({.after = {&lastLaunch_, 1}});
+  const bool kernelsLaunchIt = launching_ && launching_->handle != 0;
+  lastLaunch_ =
+      queue.submit({kernelsLaunchIt ? launching_->makeUpload(newUpload()) : nullptr, {&lastLaunch_, 1}});
 }
 
 void Executable::launch(const Queue& queue) {
@@ -110,15 +141,7 @@ void Executable::launch(const Queue& queue) {
   if (!memoryUses_.empty())
     GraphMemory::beginLaunch(memoryUses_, (flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0,
                              queue);
-  if (!plan_) {
-    std::vector<device::CommandPtr> parts;
-    for (const auto& condition : allConditions(graph_)) {
-      if (condition->valueAtLaunch)
-        parts.push_back(device::makeAction([condition] { *condition->value() = *condition->valueAtLaunch; }));
-    }
-    parts.push_back(planOf(graph_));
-    plan_ = device::makeSequence(parts);
-  }
+  if (!plan_) plan_ = launching_ ? launching_->makeRun(newUpload()) : wholePlan();
   queue.context->flushOutput();
   const auto task = lastLaunch_ = queue.submit({hasEvents_ ? std::move(plan_) : plan_, {&lastLaunch_, 1}});
   if (!memoryUses_.empty()) GraphMemory::noteUse(memoryUses_, task);
@@ -130,7 +153,7 @@ std::optional<UpdateRefusal> Executable::update(const Graph& graph) {
   require(graph.parent == nullptr);
   const std::scoped_lock lock(mutex_);
   prepared_ = false;
-  return driver::update(graph_, Snapshot(graph), rules(false));
+  return updateFrom(graph, graph_);
 }
 
 void Executable::setParameters(const Node& source, const CUgraphNodeParams& parameters) {
@@ -142,13 +165,13 @@ void Executable::setParameters(const Node& source, const CUgraphNodeParams& para
   }
   prepared_ = false;
   if (parameters.type == CU_GRAPH_NODE_TYPE_GRAPH) {
-    requireAccepted(
-        driver::update(node.bodies.front(), Snapshot(Graph::get(parameters.graph.graph)), rules(false)));
+    requireAccepted(updateFrom(Graph::get(parameters.graph.graph), node.bodies.front()));
     return;
   }
   Operation next = makeOperation(parameters, node.operation.attributes);
   requireAccepted(checkUpdate(node.operation, next, rules(true)));
-  node.command = makeCommand(next);
+  requireAccepted(checkGraphLaunches(next, node.source));
+  node.command = newCommand(next);
   node.operation = std::move(next);
 }
 
@@ -195,7 +218,7 @@ void Executable::prepare() {
   graph_.forEachNode([&](SnapshotNode& node) {
     const Operation& operation = node.operation;
     if (addressesMoved && operation.resolvesAddresses()) node.command.reset();
-    if (!node.command && node.enabled) node.command = makeCommand(operation);
+    if (!node.command && node.enabled) node.command = newCommand(operation);
     resolvesAddresses_ = resolvesAddresses_ || operation.resolvesAddresses();
     hasEvents_ = hasEvents_ || operation.event;
     if (operation.memory)
@@ -205,6 +228,54 @@ void Executable::prepare() {
   });
   heapGeneration_ = generation;
   prepared_ = true;
+}
+
+device::CommandPtr Executable::newCommand(const Operation& operation) const {
+  if (!launching_ || !operation.launch) return makeCommand(operation);
+  device::Launch launch = *operation.launch;
+  launch.graph = launching_.get();
+  return device::makeKernelReplay(std::move(launch));
+}
+
+std::optional<UpdateRefusal> Executable::checkGraphLaunches(const Operation& next, CUgraphNode node) const {
+  if (!kernelOf(next).launchesGraphs || (launching_ && launching_->context == next.owner->id())) return {};
+  return UpdateRefusal{{CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE, node},
+                       "a kernel that launches graphs can join only a graph that had one in its context"};
+}
+
+std::optional<UpdateRefusal> Executable::updateFrom(const Graph& source, Snapshot& current) {
+  Snapshot next(source);
+  std::optional<UpdateRefusal> refusal;
+  next.forEachNode([&](const SnapshotNode& node) {
+    if (!refusal) refusal = checkGraphLaunches(node.operation, node.source);
+  });
+  if (!refusal) refusal = driver::update(current, std::move(next), rules(false));
+  // prepare() then makes commands that know their graph.
+  if (launching_) current.forEachNode([](SnapshotNode& node) { node.command.reset(); });
+  return refusal;
+}
+
+device::CommandPtr Executable::wholePlan() {
+  std::vector<device::CommandPtr> parts;
+  for (const auto& condition : allConditions(graph_)) {
+    if (condition->valueAtLaunch)
+      parts.push_back(device::makeAction([condition] { *condition->value() = *condition->valueAtLaunch; }));
+  }
+  parts.push_back(planOf(graph_));
+  return device::makeSequence(parts);
+}
+
+device::LaunchingGraph::Upload Executable::newUpload() {
+  std::vector<Operation> transfers;
+  graph_.forEachNode([&](const SnapshotNode& node) {
+    if (node.enabled && node.operation.resolvesAddresses()) transfers.push_back(node.operation);
+  });
+  // As in prepare(), which a launch from a kernel does not pass through.
+  const auto check = [transfers, generation = heapGeneration_] {
+    if (state().heap.generation() == generation) return;
+    for (const Operation& transfer : transfers) makeCommand(transfer);
+  };
+  return {wholePlan(), check};
 }
 
 device::CommandPtr Executable::planOf(Snapshot& graph) {

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "device/graph/launching_graph.hpp"
 #include "driver/graph/memory.hpp"
 #include "driver/graph/snapshot.hpp"
 
@@ -24,6 +25,10 @@ class Executable {
   bool isEnabled(const Node& source);
   void setEnabled(const Node& source, bool enabled);
 
+  // Null unless it has kernels that launch graphs, or kernels may launch it.
+  std::shared_ptr<device::LaunchingGraph> launching() const { return launching_; }
+
+  CUgraphExec_st* const handle = newHandle<CUgraphExec>();
   const unsigned id = newGraphId();
   const std::uint64_t flags;
 
@@ -33,6 +38,11 @@ class Executable {
   SnapshotNode& findSwitchable(const Node& source);
   // Brings all that follows from the nodes up to date.
   void prepare();
+  device::CommandPtr newCommand(const Operation& operation) const;
+  std::optional<UpdateRefusal> checkGraphLaunches(const Operation& next, CUgraphNode node) const;
+  std::optional<UpdateRefusal> updateFrom(const Graph& source, Snapshot& current);
+  device::CommandPtr wholePlan();
+  device::LaunchingGraph::Upload newUpload();
   device::CommandPtr planOf(Snapshot& graph);
   device::CommandPtr commandOf(SnapshotNode& node);
 
@@ -40,6 +50,7 @@ class Executable {
   Snapshot graph_;
   std::unordered_map<CUgraphNode, SnapshotNode*> nodes_;
   device::TaskPtr lastLaunch_;
+  std::shared_ptr<device::LaunchingGraph> launching_;
 
   bool prepared_ = false;
   std::uint64_t heapGeneration_ = 0;
