@@ -19,6 +19,7 @@ enum class Routine : std::uint8_t {
   DeviceRuntime,   // (DeviceCall, its arguments) -> its result
   Asynchronous,    // see async_operations.hpp
   SetConditional,  // (handle, value)
+  Multimem,        // see multimem.hpp
 };
 
 // What the handle of a graph's condition points to.

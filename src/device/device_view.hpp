@@ -6,6 +6,8 @@
 
 namespace nogpu::device {
 
+struct Mapping;
+
 // Memory as the kernels of one context see it (see abi/address_layout.hpp). Any thread may call it.
 class DeviceView {
  public:
@@ -16,6 +18,10 @@ class DeviceView {
 
   // Where the bytes can be reached, or null unless kernels may touch them all. Covers registered host memory.
   virtual std::byte* translate(std::uint64_t address, std::uint64_t size) const = 0;
+  // Whether multimem operations may use the address. Sets `mapping` if it is a multicast address at all.
+  virtual bool findMulticast(std::uint64_t /*address*/, bool /*writes*/, Mapping& /*mapping*/) const {
+    return false;
+  }
   // Registered host memory lies outside the unified range, so kernels then need slower code.
   virtual bool hasRegisteredHostMemory() const = 0;
   // Whether the host or another device could write memory that a running kernel reads.

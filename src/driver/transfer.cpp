@@ -52,6 +52,10 @@ std::byte* reachMapped(const device::Allocation& first, device::AddressRange byt
             state().heap.space().translate(who, bytes.address, bytes.size, role == Role::Destination))
       return place;
   }
+  if (const auto mapping = state().heap.space().mappingAt(bytes.address); mapping && mapping->multicast) {
+    fail(CUDA_ERROR_INVALID_VALUE,
+         "a copy or fill cannot use a multicast address: only multimem operations can");
+  }
   fail(CUDA_ERROR_INVALID_VALUE,
        "device {} cannot {} all of {} mapped bytes: cuMemMap and cuMemSetAccess must cover them", device,
        role == Role::Destination ? "write" : "read", bytes.size);

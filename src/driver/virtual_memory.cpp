@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "device/memory/multicast.hpp"
 #include "support/numbers.hpp"
 
 namespace nogpu::driver {
@@ -34,14 +35,14 @@ CommonFile& commonFile() {
   return *common;
 }
 
+}  // namespace
+
 void requireWholePages(std::uint64_t value, const char* what) {
   if (value % kLargePageBytes != 0) {
     fail(CUDA_ERROR_INVALID_VALUE, "the {} {:#x} is not a multiple of the granularity, {:#x}", what, value,
          kLargePageBytes);
   }
 }
-
-}  // namespace
 
 PhysicalMemory::PhysicalMemory(std::uint64_t bytes, const CUmemAllocationProp& requested)
     : properties_(requested),
@@ -71,7 +72,22 @@ PhysicalMemory::PhysicalMemory(std::uint64_t bytes, const CUmemAllocationProp& r
   (ownFile_ ? *ownFile_ : commonFile().file).write(bytes_.address, start.data(), start.size());
 }
 
-PhysicalMemory::PhysicalMemory(int descriptor) : ownFile_(device::MemoryFile::duplicate(descriptor)) {
+PhysicalMemory::PhysicalMemory(std::shared_ptr<device::MulticastObject> object)
+    : ownFile_(device::MemoryFile::duplicate(object->file().descriptor())),
+      bytes_{0, object->size()},
+      multicast_(std::move(object)) {
+  if (multicast_->isShareable()) properties_.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+  state().heap.noteSharing();
+}
+
+std::shared_ptr<PhysicalMemory> PhysicalMemory::import(int descriptor) {
+  auto file = device::MemoryFile::duplicate(descriptor);
+  if (!device::MulticastObject::isRecord(file)) return std::make_shared<PhysicalMemory>(std::move(file));
+  state().settings.require(machine::LinkFeature::Multicast, CUDA_ERROR_NOT_SUPPORTED);
+  return std::make_shared<PhysicalMemory>(std::make_shared<device::MulticastObject>(std::move(file)));
+}
+
+PhysicalMemory::PhysicalMemory(device::MemoryFile file) : ownFile_(std::move(file)) {
   Trailer trailer;
   bytes_.size = ownFile_->size() / kLargePageBytes * kLargePageBytes;
   require(bytes_.size > 0 && ownFile_->read(bytes_.size, &trailer, sizeof trailer));
@@ -90,7 +106,7 @@ PhysicalMemory::~PhysicalMemory() {
 }
 
 int PhysicalMemory::share() const {
-  if (!ownFile_)
+  if (properties_.requestedHandleTypes == CU_MEM_HANDLE_TYPE_NONE)
     fail(CUDA_ERROR_INVALID_VALUE, "only memory that was created with requestedHandleTypes can be exported");
   state().heap.noteSharing();
   return ownFile_->share();
@@ -145,10 +161,15 @@ std::shared_ptr<PhysicalMemory> VirtualMemory::find(CUmemGenericAllocationHandle
   return found->second.memory;
 }
 
-void VirtualMemory::map(AddressRange range, const std::shared_ptr<PhysicalMemory>& memory) {
+void VirtualMemory::map(AddressRange range, const std::shared_ptr<PhysicalMemory>& memory,
+                        std::uint64_t offset) {
+  const auto& multicast = memory->multicast();
+  if (offset != 0 && !multicast) fail(CUDA_ERROR_NOT_SUPPORTED, "cuMemMap takes no other offset than 0");
+  requireWholePages(offset, "offset");
   requireWholePages(range.address, "address");
   requireWholePages(range.size, "size");
-  require(range.size > 0 && range.size <= memory->bytesInFile().size);
+  require(range.size > 0 && AddressRange{0, memory->bytesInFile().size}.holds(offset, range.size));
+  if (multicast) multicast->awaitTeam();
   const auto reserved = reservationAt(range.address);
   const std::scoped_lock lock(mutex_);
   if (!reserved || !reserved->holds(range.address, range.size) || overlapsMapping(range)) {
@@ -157,8 +178,14 @@ void VirtualMemory::map(AddressRange range, const std::shared_ptr<PhysicalMemory
   }
   const Placement& placement = memory->placement();
   device::Heap& heap = state().heap;
-  heap.space().map(
-      {range, memory->file(), memory->bytesInFile().address, device::Reach::Listed, placement.device});
+  heap.space().map({range,
+                    memory->file(),
+                    memory->bytesInFile().address + offset,
+                    device::Reach::Listed,
+                    placement.device,
+                    !multicast,
+                    {},
+                    multicast});
   const device::AllocationRequest request{.kind = placement.kind,
                                           .size = range.size,
                                           .device = placement.device,

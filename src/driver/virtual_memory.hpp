@@ -11,12 +11,18 @@
 // The objects of the virtual memory API.
 namespace nogpu::driver {
 
-// Pages that have no address yet. Handles and mappings keep them alive.
+// Throws Error 1, which names `what`.
+void requireWholePages(std::uint64_t value, const char* what);
+
+// Pages that have no address yet, or a multicast object. Handles and mappings keep them alive.
 class PhysicalMemory {
  public:
   PhysicalMemory(std::uint64_t bytes, const CUmemAllocationProp& requested);
+  explicit PhysicalMemory(std::shared_ptr<device::MulticastObject> object);
+  // Takes a file that share() gave.
+  explicit PhysicalMemory(device::MemoryFile file);
   // From a descriptor that share() gave, in any process.
-  explicit PhysicalMemory(int descriptor);
+  static std::shared_ptr<PhysicalMemory> import(int descriptor);
   ~PhysicalMemory();
   PhysicalMemory(const PhysicalMemory&) = delete;
   PhysicalMemory& operator=(const PhysicalMemory&) = delete;
@@ -27,6 +33,8 @@ class PhysicalMemory {
   device::AddressRange bytesInFile() const { return bytes_; }
   const CUmemAllocationProp& properties() const { return properties_; }
   const Placement& placement() const { return placement_; }
+  // Null for ordinary memory.
+  const std::shared_ptr<device::MulticastObject>& multicast() const { return multicast_; }
 
   const CUmemGenericAllocationHandle handle = newId();
 
@@ -36,6 +44,7 @@ class PhysicalMemory {
   std::optional<device::Charge> charge_;
   std::optional<device::MemoryFile> ownFile_;  // only if it can be shared: descriptors are scarce
   device::AddressRange bytes_;
+  std::shared_ptr<device::MulticastObject> multicast_;
 };
 
 // The process's reserved addresses, what is mapped at them, and the handles of physical memory. Thread-safe.
@@ -50,7 +59,7 @@ class VirtualMemory {
   void release(CUmemGenericAllocationHandle handle);
   std::shared_ptr<PhysicalMemory> find(CUmemGenericAllocationHandle handle);
 
-  void map(device::AddressRange range, const std::shared_ptr<PhysicalMemory>& memory);
+  void map(device::AddressRange range, const std::shared_ptr<PhysicalMemory>& memory, std::uint64_t offset);
   void unmap(device::AddressRange range);
   void grant(device::AddressRange range, const CUmemAccessDesc* grants, std::size_t count);
 

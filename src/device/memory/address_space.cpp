@@ -90,6 +90,13 @@ void AddressSpace::unmap(std::uint64_t address) {
   mappings_.erase(address);
 }
 
+std::optional<Mapping> AddressSpace::mappingAt(std::uint64_t address) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = entryAtOrBefore(mappings_, address);
+  if (found == mappings_.end() || !found->second.range.holds(address, 1)) return std::nullopt;
+  return found->second;
+}
+
 void AddressSpace::setAccessible(std::uint64_t address, bool accessible) {
   const std::scoped_lock lock(mutex_);
   Mapping& mapping = mappings_.at(address);

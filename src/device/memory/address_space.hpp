@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <shared_mutex>
 #include <utility>
 #include <vector>
@@ -23,6 +25,8 @@ inline std::uint64_t toAddress(const void* pointer) { return reinterpret_cast<st
 
 enum class Reach : std::uint8_t { OwnDevice, OwnDeviceAndPeers, HostAndAllDevices, Listed };
 
+class MulticastObject;
+
 // Pages of a file, placed in the unified range.
 struct Mapping {
   AddressRange range;
@@ -32,6 +36,8 @@ struct Mapping {
   int device = 0;
   bool accessible = true;
   AccessList listed;  // for Reach::Listed
+  // Such a mapping is never accessible, and `fileOffset` is its offset in the object.
+  std::shared_ptr<MulticastObject> multicast;
 };
 
 // The unified range and each device's window on it (see abi/address_layout.hpp). Thread-safe.
@@ -53,6 +59,7 @@ class AddressSpace {
 
   void map(const Mapping& mapping);
   void unmap(std::uint64_t address);
+  std::optional<Mapping> mappingAt(std::uint64_t address) const;
   // Makes accesses fault, or work again, while the pages and their page tables stay.
   void setAccessible(std::uint64_t address, bool accessible);
 

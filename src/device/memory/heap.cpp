@@ -129,6 +129,9 @@ bool Heap::isRegistered(std::uint64_t address, std::uint64_t size) const {
 std::string Heap::describe(int device, std::uint64_t address) const {
   const auto allocation = find(address);
   if (!allocation) return describeUnallocated(address);
+  if (const auto mapping = space_.mappingAt(address); mapping && mapping->multicast) {
+    return "a multicast address, which only multimem operations may use";
+  }
   const bool reachable =
       allocation->kind == MemoryKind::Registered || space_.translate(device, address, 1) != nullptr;
   if (allocation->origin != Origin::Allocated) {

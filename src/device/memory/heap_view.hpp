@@ -17,6 +17,12 @@ class HeapView final : public DeviceView {
     if (heap_.space().range().holds(address, 1)) return heap_.space().translate(device_, address, size);
     return heap_.isRegistered(address, size) ? toPointer(address) : nullptr;
   }
+  bool findMulticast(std::uint64_t address, bool writes, Mapping& mapping) const override {
+    auto found = heap_.space().mappingAt(address);
+    if (!found || !found->multicast) return false;
+    mapping = *std::move(found);
+    return writes ? mapping.listed.writes(device_) : mapping.listed.reads(device_);
+  }
   bool hasRegisteredHostMemory() const override { return heap_.hasRegisteredMemory(); }
   bool sharesMemory() const override { return heap_.hasSharedMemory() || heap_.space().hasPeers(); }
   std::string describe(std::uint64_t address) const override { return heap_.describe(device_, address); }

@@ -74,7 +74,9 @@ int MemoryFile::share() const {
   return shared;
 }
 
-FileLocator MemoryFile::locator() const { return {getpid(), descriptor_, statusOf(descriptor_).st_ino}; }
+FileLocator MemoryFile::locatorOf(int descriptor) {
+  return {getpid(), descriptor, statusOf(descriptor).st_ino};
+}
 
 std::uint64_t MemoryFile::size() const { return statusOf(descriptor_).st_size; }
 

@@ -28,7 +28,8 @@ class MemoryFile {
   int descriptor() const { return descriptor_; }
   // A descriptor that the program owns, and that its children inherit.
   int share() const;
-  FileLocator locator() const;
+  FileLocator locator() const { return locatorOf(descriptor_); }
+  static FileLocator locatorOf(int descriptor);
   std::uint64_t size() const;
 
   // Makes the bytes zero without committing them.

@@ -12,6 +12,7 @@
 #include "device/routines/arithmetic.hpp"
 #include "device/routines/device_heap.hpp"
 #include "device/routines/device_printf.hpp"
+#include "device/routines/multimem.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
@@ -152,6 +153,8 @@ std::uint64_t Routines::run(abi::Routine routine, const abi::RoutineArguments& a
     case abi::Routine::SetConditional:
       setConditional(state_->memory, arguments[0], static_cast<std::uint32_t>(arguments[1]));
       return 0;
+    case abi::Routine::Multimem:
+      return runMultimem(state_->memory, arguments);
     case abi::Routine::Exchange128:
       exchange128(state_->memory, arguments);
       return 0;

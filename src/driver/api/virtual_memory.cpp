@@ -60,15 +60,19 @@ CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void*
 
 CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp* properties,
                                                 CUmemGenericAllocationHandle handle) {
-  return entry([&] { deref(properties) = virtualMemory().find(handle)->properties(); });
+  return entry([&] {
+    const auto memory = virtualMemory().find(handle);
+    if (memory->multicast())
+      fail(CUDA_ERROR_INVALID_VALUE, "a multicast object has no allocation properties");
+    deref(properties) = memory->properties();
+  });
 }
 
 CUresult cuMemMap(CUdeviceptr address, std::size_t size, std::size_t offset,
                   CUmemGenericAllocationHandle handle, unsigned long long flags) {
   return entry([&] {
     require(flags == 0);
-    if (offset != 0) fail(CUDA_ERROR_NOT_SUPPORTED, "cuMemMap takes no other offset than 0");
-    virtualMemory().map({address, size}, virtualMemory().find(handle));
+    virtualMemory().map({address, size}, virtualMemory().find(handle), offset);
   });
 }
 
@@ -108,7 +112,6 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
                                         CUmemAllocationHandleType type) {
   return entry([&] {
     require(handle != nullptr && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-    *handle = virtualMemory().retain(
-        std::make_shared<PhysicalMemory>(static_cast<int>(device::toAddress(descriptor))));
+    *handle = virtualMemory().retain(PhysicalMemory::import(static_cast<int>(device::toAddress(descriptor))));
   });
 }

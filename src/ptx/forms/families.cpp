@@ -23,6 +23,7 @@ constexpr auto kFamilies = std::to_array<const Family*>({
   &kMbarrierFamily,
   &kCopiesFamily,
   &kTensorsFamily,
+  &kMultimemFamily,
 });
 
 constexpr auto kGroups = std::to_array<ModifierGroup>({

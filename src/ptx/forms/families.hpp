@@ -46,5 +46,6 @@ extern const Family kSparseFamily;
 extern const Family kMbarrierFamily;
 extern const Family kCopiesFamily;
 extern const Family kTensorsFamily;
+extern const Family kMultimemFamily;
 
 }  // namespace nogpu::ptx

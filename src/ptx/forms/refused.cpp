@@ -15,7 +15,6 @@ constexpr auto kRefusedForms = std::to_array<RefusedForm>({
               "mbarrier::report::validity::per_16bytes::8|mbarrier::report::validity::per_16bytes::80|"
               "mbarrier::report::validity::per_16bytes::8000|mbarrier::report::validity::per_16bytes::80000000",
               "validity reports", {107, 94, "107f"}, kBeyondPlainTargets},
-  {"multimem",                 "", "multicast memory", {90, 81}},
   {"fabric",  "", "fabric operations", {100, 93}, "They need logical endpoints, and the device's attributes say that it has none"},
   {"fence",   "generic::fabric|fabric::generic|fabric::fabric", "fabric operations", {100, 93}, "As for `fabric`"},
   {"createpolicy", "fabric", "fabric operations", {100, 94}, "As for `fabric`"},

@@ -28,6 +28,7 @@ constexpr auto kFamilies = std::to_array<std::pair<std::string_view, std::span<c
     {"mbarrier", mbarrierHandlers},
     {"copies", copyHandlers},
     {"tensors", tensorHandlers},
+    {"multimem", multimemHandlers},
     {"matrix", matrixHandlers},
     {"sparse", sparseHandlers},
 });
