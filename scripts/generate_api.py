@@ -2,6 +2,7 @@
 
 The hand-written objects say which functions exist. This adds the rest: entries that refuse, the twins for
 the per-thread default stream, the table behind cuGetProcAddress, the names of errors and the export list.
+In libcuda it also puts a wrapper in front of each function, for driver profiles and for records.
 """
 
 import argparse
@@ -76,8 +77,12 @@ def defined_symbols(files: list[Path]) -> set[str]:
     return set(re.findall(r" T ((?:__)?cu\w+|nogpu\w+)$", run("nm", "--defined-only", *files), re.MULTILINE))
 
 
+def parameter_names(parameters: str) -> list[str]:
+    return [name for name in re.findall(r"(\w+)\s*(?:,|$)", parameters.strip()) if name != "void"]
+
+
 def twin_definition(symbol: str, parameters: str, result: str) -> str:
-    names = ", ".join(re.findall(r"(\w+)\s*(?:,|$)", parameters.strip()))
+    names = ", ".join(parameter_names(parameters))
     # The header's macros rename some functions, so both are named by their symbols.
     return (
         f'{result} plain_{symbol}({parameters}) asm("{TWIN.sub("", symbol)}");\n'
@@ -101,7 +106,16 @@ def error_names(api: Api, include: Path, function: str = "errorName") -> str:
     return f"const char* {function}(int code) {{\n{body}}}\n"
 
 
-def entry_point_table(symbols: set[str], include: Path) -> str:
+@dataclass(frozen=True)
+class EntryPoint:
+    name: str
+    symbol: str
+    since: int
+    twin: str | None
+    twin_since: int
+
+
+def entry_points(symbols: set[str], include: Path) -> list[EntryPoint]:
     """Pairs the dated typedefs of each function with its symbols: both are in the order of their versions."""
     dates: dict[tuple[str, bool], set[int]] = defaultdict(set)
     for header in sorted(include.glob("cuda*Typedefs.h")):
@@ -110,22 +124,54 @@ def entry_point_table(symbols: set[str], include: Path) -> str:
     versions: dict[str, list[str]] = defaultdict(list)
     for symbol in sorted(symbol for symbol in symbols if not TWIN.search(symbol)):
         versions[VERSION.sub("", symbol)].append(symbol)
-    rows = []
+    points = []
     for name, named in sorted(versions.items()):
         twin_dates = sorted(dates[name, True])
         for symbol, since in reversed(list(zip(named[::-1], sorted(dates[name, False])[::-1], strict=False))):
             twin = next((symbol + end for end in ("_ptsz", "_ptds") if symbol + end in symbols), None)
             twin_since = next((date for date in twin_dates if date >= since), since)
-            per_thread = f"reinterpret_cast<void (*)()>({twin}), {twin_since}" if twin else "nullptr, 0"
-            rows.append(
-                f'    {{"{name}", "{symbol}", {since}, '
-                f"reinterpret_cast<void (*)()>({symbol}), {per_thread}}},\n"
-            )
+            points.append(EntryPoint(name, symbol, since, twin, twin_since))
+    return points
+
+
+def entry_point_table(points: list[EntryPoint]) -> str:
+    def address(symbol: str | None) -> str:
+        return f"reinterpret_cast<void (*)()>({symbol})" if symbol else "nullptr"
+
+    rows = "".join(
+        f'    {{"{p.name}", "{p.symbol}", {p.since}, '
+        f"{address(p.symbol)}, {address(p.twin)}, {p.twin_since}}},\n"
+        for p in points
+    )
     return (
         "std::span<const EntryPoint> entryPoints() {\n"
-        f"  static const EntryPoint table[] = {{\n{''.join(rows)}  }};\n"
+        f"  static const EntryPoint table[] = {{\n{rows}  }};\n"
         "  return table;\n}\n"
     )
+
+
+def exported_definition(symbol: str, parameters: str, body: str) -> str:
+    head = f"CUresult exported_{symbol}({parameters})"
+    return f'{head} asm("{symbol}");\n{head} {{\n{body}}}\n'
+
+
+def put_wrappers_in_front(
+    declared: dict[str, str], points: list[EntryPoint], options: argparse.Namespace
+) -> None:
+    """Renames the written functions, so that only calls from outside libcuda meet callExported()."""
+    since = {point.symbol: point.since for point in points}
+    text = f'{BANNER}#include "driver/exported_call.hpp"\n\n'
+    for symbol, parameters in sorted(declared.items()):
+        arguments = [f"own_{symbol}", f'"{symbol}"', str(since.get(symbol, 0)), *parameter_names(parameters)]
+        text += f'extern "C" CUresult own_{symbol}({parameters});\n'
+        text += exported_definition(
+            symbol, parameters, f"  return nogpu::driver::callExported({', '.join(arguments)});\n"
+        )
+    write_if_changed(options.output / "exported.cpp", text)
+    renames, joined = options.output / "renames.txt", options.output / "own.o"
+    renames.write_text("".join(f"{symbol} own_{symbol}\n" for symbol in declared))
+    run(options.compiler, "-fuse-ld=lld", "-r", "-nostdlib", "-o", joined, *options.inputs)
+    run("objcopy", f"--redefine-syms={renames}", joined)
 
 
 def write_if_changed(path: Path, text: str) -> None:
@@ -151,7 +197,11 @@ def generate_library(api: Api, options: argparse.Namespace) -> None:
         text += f"int {name}(){';' if name in written | twins else body}\n"
     text += f"}}\n\nnamespace nogpu::{api.namespace} {{\n{error_names(api, options.include)}"
     if is_driver:
-        text += entry_point_table(set(declared), options.include)
+        points = entry_points(set(declared), options.include)
+        put_wrappers_in_front(
+            {name: declared[name] for name in written if declared.get(name)}, points, options
+        )
+        text += entry_point_table(points)
         text += error_names(APIS["runtime"], options.include, "runtimeErrorName")
     write_if_changed(options.output / "entries.cpp", text + "}\n")
 

@@ -1,7 +1,12 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_library(MINIZIP_LIBRARY minizip REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(nogpu ${sources})
-target_link_libraries(nogpu PRIVATE nogpu_toolchain CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(nogpu PRIVATE nogpu_toolchain nogpu_record nogpu_codegen CLI11::CLI11
+                                    nlohmann_json::nlohmann_json ${MINIZIP_LIBRARY})
 target_compile_definitions(nogpu PRIVATE NOGPU_VERSION="${PROJECT_VERSION}")
+# Little of its time is spent in its own code, and the JSON library is slow to optimise.
+target_compile_options(nogpu PRIVATE -O1 -fno-inline-functions "SHELL:-Xclang -fno-pch-timestamp")
+target_precompile_headers(nogpu PRIVATE <cuda.h> <fmt/format.h> <filesystem> <nlohmann/json.hpp>)
 set_target_properties(nogpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -8,8 +9,17 @@
 // `chosen` holds the NOGPU_* variables that options gave. Errors are thrown.
 namespace nogpu::cli {
 
-// These become another program, and return an exit status only if that fails.
-int run(const toolchain::Variables& chosen, std::vector<std::string> words);
+inline constexpr int kOwnFailure = 2;
+
+// The options that only `run` has. An empty path is no file.
+struct RunOptions {
+  bool real = false;
+  std::filesystem::path record;
+  std::filesystem::path trace;
+};
+
+// These return an exit status. They become the other program, unless there is something to do after it.
+int run(const toolchain::Variables& chosen, const RunOptions& options, std::vector<std::string> words);
 int nvcc(std::vector<std::string> arguments);
 
 // The command when it is called by that name. Returns its exit status.

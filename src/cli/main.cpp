@@ -3,13 +3,12 @@
 #include <array>
 
 #include "cli/commands.hpp"
+#include "machine/machine_file.hpp"
 #include "support/log.hpp"
 #include "toolchain/tools.hpp"
 
 namespace nogpu::cli {
 namespace {
-
-constexpr int kOwnFailure = 2;
 
 // machine/settings.cpp checks the values, so that an option and its variable follow the same rules.
 struct SettingOption {
@@ -32,8 +31,20 @@ constexpr std::array<SettingOption, 9> kSettingOptions{{
     {"--timeout", "SECONDS", "NOGPU_TIMEOUT", "End a kernel that runs longer"},
 }};
 
-void addSettingOptions(CLI::App& command, toolchain::Variables& chosen) {
-  for (const SettingOption& option : kSettingOptions) {
+void addMachineFile(CLI::App& command, toolchain::Variables& chosen) {
+  // A later value replaces an earlier one, so the other options win over the file.
+  const auto readFile = [&](const std::string& path) {
+    const machine::MachineFile file = machine::readMachineFile(path);
+    chosen.insert(chosen.begin(), file.begin(), file.end());
+  };
+  command
+      .add_option_function<std::string>("--machine", readFile,
+                                        "A file of the machine's options (NOGPU_MACHINE)")
+      ->type_name("FILE.toml");
+}
+
+void addOptions(CLI::App& command, toolchain::Variables& chosen, std::span<const SettingOption> options) {
+  for (const SettingOption& option : options) {
     const std::string help = fmt::format("{} ({})", option.help, option.variable);
     const auto choose = [&](const std::string& value) { chosen.emplace_back(option.variable, value); };
     if (option.value == nullptr) {
@@ -46,14 +57,38 @@ void addSettingOptions(CLI::App& command, toolchain::Variables& chosen) {
   }
 }
 
+void addSettingOptions(CLI::App& command, toolchain::Variables& chosen) {
+  addMachineFile(command, chosen);
+  addOptions(command, chosen, kSettingOptions);
+}
+
+CLI::Option* addFile(CLI::App& command, const char* name, std::filesystem::path& path, const char* help) {
+  return command
+      .add_option_function<std::string>(
+          name, [&](const std::string& value) { path = value; }, help)
+      ->type_name("FILE");
+}
+
+CLI::App* addRun(CLI::App& app, toolchain::Variables& chosen, RunOptions& options) {
+  CLI::App* command = app.add_subcommand("run", "Run a command, or compile and run .cu files");
+  command->footer(
+      "Forms:\n  nogpu run [OPTIONS] FILE.cu... [NVCC-ARGS] [-- PROGRAM-ARGS]\n  nogpu run [OPTIONS] [--] "
+      "COMMAND [ARGS]");
+  addSettingOptions(*command, chosen);
+  addFile(*command, "--record", options.record, "Save a record of the run, for `nogpu compare`")
+      ->envname("NOGPU_RECORD");
+  addFile(*command, "--trace", options.trace, "Save a timeline, for Perfetto")->envname("NOGPU_TRACE");
+  command->add_flag("--real", options.real, "Use this machine's own GPU and driver")->envname("NOGPU_REAL");
+  return command;
+}
+
 // Removes and returns the words that belong to the program or to nvcc, which nogpu must not interpret.
-Command takeForeignWords(Command& words) {
-  if (words.size() < 2 || (words[1] != "run" && words[1] != "nvcc")) return {};
+Command takeForeignWords(const CLI::App& app, Command& words) {
+  if (words.size() < 2 || (words[1] != "run" && words[1] != "matrix" && words[1] != "nvcc")) return {};
   auto first = words.begin() + 2;
-  while (words[1] == "run" && first != words.end() && first->starts_with('-') && *first != "--") {
-    const bool takesValue = std::ranges::any_of(kSettingOptions, [&](const SettingOption& option) {
-      return option.value != nullptr && *first == option.name;
-    });
+  while (words[1] != "nvcc" && first != words.end() && first->starts_with('-') && *first != "--") {
+    const CLI::Option* option = app.get_subcommand(words[1])->get_option_no_throw(*first);
+    const bool takesValue = option != nullptr && option->get_items_expected_min() > 0;
     first += takesValue && first + 1 != words.end() ? 2 : 1;
   }
   Command foreign(first, words.end());
@@ -75,11 +110,8 @@ int dispatch(Command words) {
   CLI::App app("Runs CUDA programs on the CPU.", "nogpu");
   app.set_version_flag("--version", "nogpu " NOGPU_VERSION);
   app.require_subcommand(0, 1);
-  CLI::App* runCommand = app.add_subcommand("run", "Run a command, or compile and run .cu files");
-  runCommand->footer(
-      "Forms:\n  nogpu run [OPTIONS] FILE.cu... [NVCC-ARGS] [-- PROGRAM-ARGS]\n  nogpu run [OPTIONS] [--] "
-      "COMMAND [ARGS]");
-  addSettingOptions(*runCommand, chosen);
+  RunOptions runOptions;
+  const CLI::App* runCommand = addRun(app, chosen, runOptions);
   const CLI::App* nvccCommand =
       app.add_subcommand("nvcc", "Run nvcc, linking the shared runtime and keeping PTX");
   CLI::App* envCommand = reporting(app.add_subcommand("env", "Print the exports that `run` sets, for eval"));
@@ -90,7 +122,7 @@ int dispatch(Command words) {
   reporting(cacheCommand->add_subcommand("show", "Show where the cache is and what it holds (the default)"));
   const CLI::App* clearCommand = reporting(cacheCommand->add_subcommand("clear", "Empty the cache"));
 
-  Command foreign = takeForeignWords(words);
+  Command foreign = takeForeignWords(app, words);
   try {
     app.parse(Command(words.rbegin(), words.rend() - 1));
   } catch (const CLI::Success& helpOrVersion) {
@@ -100,7 +132,7 @@ int dispatch(Command words) {
     return kOwnFailure;
   }
 
-  if (*runCommand) return run(chosen, std::move(foreign));
+  if (*runCommand) return run(chosen, runOptions, std::move(foreign));
   if (*nvccCommand) return nvcc(std::move(foreign));
   if (*envCommand) {
     printEnvironment(chosen, json);

@@ -1,16 +1,15 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/output.hpp"
 #include "machine/settings.hpp"
 
 namespace nogpu::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Json = nlohmann::ordered_json;
 
 // The cache may be a folder that holds other things, so only these are counted and cleared.
 constexpr std::array kCacheSections{"kernels", "programs", "resources"};
@@ -18,10 +17,6 @@ constexpr std::array kCacheSections{"kernels", "programs", "resources"};
 constexpr int kKiB = 1024;
 constexpr double kMiB = 1024.0 * kKiB;
 constexpr double kGiB = 1024.0 * kMiB;
-
-void printJson(const Json& value) {
-  fmt::print("{}\n", value.dump(2, ' ', false, Json::error_handler_t::replace));
-}
 
 std::string shellQuoted(std::string_view text) {
   std::string quoted = "'";

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "codegen/precompiled.hpp"
 #include "machine/settings.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -14,8 +15,6 @@
 
 namespace nogpu::codegen {
 namespace {
-
-std::filesystem::path compilerPath() { return installRoot() / "lib" / "libnogpu-compiler.so"; }
 
 std::string buildIdentity() {
   struct stat compiler{};
@@ -48,7 +47,7 @@ CompileFunction* loadCompiler() {
 std::optional<KernelObject> findCached(const ptx::Program& program, const ptx::KernelInfo& kernel,
                                        const Variant& variant) {
   const auto bytes = readFile(cachePath(program, kernel, variant));
-  return bytes ? deserialize(*bytes) : std::nullopt;
+  return bytes ? deserialize(*bytes) : findPrecompiled(program, kernel, variant);
 }
 
 KernelObject compileAndCache(const ptx::Program& program, const ptx::KernelInfo& kernel,

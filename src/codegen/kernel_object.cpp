@@ -1,7 +1,6 @@
 #include "codegen/kernel_object.hpp"
 
-#include <cstring>
-
+#include "support/fields.hpp"
 #include "support/hash.hpp"
 
 namespace nogpu::codegen {
@@ -10,19 +9,6 @@ namespace {
 // The form is a checksum and then fields, each after its length. The cache key covers the build, so it needs
 // no version.
 constexpr std::size_t kChecksumLength = 32;
-
-void appendField(std::string& bytes, std::string_view field) {
-  const std::uint64_t size = field.size();
-  bytes.append(reinterpret_cast<const char*>(&size), sizeof size).append(field);
-}
-
-std::string_view takeField(std::string_view& bytes) {
-  std::uint64_t size = 0;
-  std::memcpy(&size, bytes.data(), sizeof size);
-  const std::string_view field = bytes.substr(sizeof size, size);
-  bytes.remove_prefix(sizeof size + size);
-  return field;
-}
 
 }  // namespace
 

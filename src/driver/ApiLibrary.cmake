@@ -11,16 +11,26 @@ function(nogpu_add_api_library name api soversion)
                                       PUBLIC -Wno-deprecated-declarations)
 
   set(out "${CMAKE_CURRENT_BINARY_DIR}/generated")
+  set(generated "${out}/entries.cpp" "${out}/twins.cpp")
+  if(api STREQUAL "driver")
+    # own.o is the objects with their functions renamed, so that exported.cpp can stand in front of them.
+    list(APPEND generated "${out}/exported.cpp" "${out}/own.o")
+  else()
+    set(objects $<TARGET_OBJECTS:nogpu_${api}>)
+  endif()
   add_custom_command(
-    OUTPUT "${out}/entries.cpp" "${out}/twins.cpp" "${out}/exports.map" "${out}/support.md"
+    OUTPUT ${generated} "${out}/exports.map" "${out}/support.md"
     COMMAND Python3::Interpreter "${NOGPU_API_GENERATOR}" ${api} "${out}" $<TARGET_OBJECTS:nogpu_${api}>
             --include "${NOGPU_TOOLKIT}/include" --compiler "${CMAKE_CXX_COMPILER}"
     DEPENDS "${NOGPU_API_GENERATOR}" $<TARGET_OBJECTS:nogpu_${api}>
     COMMENT "Generating the ${api} API's entries"
     COMMAND_EXPAND_LISTS VERBATIM)
 
-  add_library(${name} SHARED "${out}/entries.cpp" "${out}/twins.cpp")
-  target_link_libraries(${name} PRIVATE nogpu_${api})
+  add_library(${name} SHARED ${generated} ${objects})
+  # Through an interface, an object library gives its settings and not its objects.
+  add_library(nogpu_${api}_settings INTERFACE)
+  target_link_libraries(nogpu_${api}_settings INTERFACE nogpu_${api})
+  target_link_libraries(${name} PRIVATE nogpu_${api}_settings)
   # The export list hides the rest.
   set_target_properties(${name} nogpu_${api} PROPERTIES CXX_VISIBILITY_PRESET default)
   set_target_properties(${name} PROPERTIES SOVERSION ${soversion} LINK_DEPENDS "${out}/exports.map")

@@ -8,8 +8,6 @@
 // Many small operations as one command. All throw Error 1 for a batch that breaks the rules.
 namespace nogpu::driver {
 
-inline constexpr int kFirstVersionWithBatchNodes = 13050;
-
 // `firsts[k]` is the first of the batch's `count` items to which its k-th setting applies.
 void checkRuns(const std::size_t* firsts, std::size_t runs, std::size_t count);
 

@@ -6,6 +6,7 @@
 #include "driver/graph/capture.hpp"
 #include "driver/green_context.hpp"
 #include "driver/module.hpp"
+#include "driver/observation.hpp"
 #include "driver/stream.hpp"
 #include "driver/texture.hpp"
 #include "machine/attributes.hpp"
@@ -82,6 +83,7 @@ void Context::checkHealthy() const {
 }
 
 void Context::waitFor(std::span<const device::TaskPtr> tasks) const {
+  noteHostWait();
   for (const auto& task : tasks) task->wait();
   flushOutput();
   checkHealthy();

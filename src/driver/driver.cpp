@@ -8,6 +8,7 @@
 #include <string>
 
 #include "driver/context.hpp"
+#include "driver/observation.hpp"
 #include "machine/attributes.hpp"
 #include "machine/ledger.hpp"
 
@@ -29,6 +30,11 @@ std::optional<int> findGpu(const std::string& item, const machine::Settings& set
 }
 
 std::deque<Device> visibleDevices(const machine::Settings& settings) {
+  if (!driverKnows(*settings.driver, *settings.gpu)) {
+    fail(CUDA_ERROR_NO_DEVICE, "driver {} does not know the {} GPU, which needs driver {}",
+         settings.driver->branch, settings.gpu->id,
+         machine::firstDriverWith(firstCudaFor(*settings.gpu)).branch);
+  }
   std::deque<Device> devices;
   const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
   if (list == nullptr) {
@@ -74,6 +80,7 @@ Driver::Driver()
       heap(static_cast<int>(devices.size()), gpu.memoryBytes) {
   heap.arenas().observeUse([this](int ordinal, std::uint64_t bytes) {
     machine::recordMemory(devices[ordinal].machineIndex, bytes);
+    noteMemory(ordinal, bytes);
   });
 }
 

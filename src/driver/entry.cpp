@@ -8,8 +8,9 @@
 #include <string>
 
 #include "driver/closed_callers.hpp"
+#include "driver/exported_call.hpp"
 #include "driver/generated.hpp"
-#include "machine/settings.hpp"
+#include "driver/undated.hpp"
 #include "support/log.hpp"
 
 namespace nogpu::driver {
@@ -18,6 +19,7 @@ namespace {
 // A program that probes for a limit is refused many times, each with other figures.
 void explain(const Error& error) {
   constexpr std::size_t kMostReasonsPerCode = 20;
+  ExportedCall::noteReason(error.what());
   static auto* const given = new std::map<CUresult, std::set<std::string>>;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
@@ -55,13 +57,8 @@ std::size_t copyText(std::string_view text, char* buffer, std::size_t capacity) 
 }
 
 void requireDriverHas(std::string_view symbol) {
-  const auto points = entryPoints();
-  const auto point = std::ranges::find(points, symbol, &EntryPoint::symbol);
-  const machine::DriverProfile& driver = *machine::settings().driver;
-  if (point != points.end() && point->since > driver.cudaVersion) {
-    fail(CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, "{} is from CUDA {}.{}, so driver {} does not have it",
-         symbol, point->since / 1000, point->since % 1000 / 10, driver.branch);
-  }
+  requireDriverFrom(nogpuFirstCudaFor(std::string(symbol).c_str()), symbol,
+                    CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER);
 }
 
 CUresult reportCurrentException() noexcept {
@@ -73,14 +70,17 @@ CUresult reportCurrentException() noexcept {
 }
 
 int refuseUnsupported(const char* symbol) noexcept {
-  return entryBeforeInit([&] {
+  const ExportedCall call(symbol);
+  return call.end(entryBeforeInit([&] {
+    requireDriverHas(symbol);
+    ExportedCall::noteReason("nogpu does not support this function");
     if (std::string_view(symbol) == "cuGetExportTable") {
       explainExportTable();
     } else {
       logLineOnce(fmt::format("{} is not supported", symbol));
     }
     return CUDA_ERROR_NOT_SUPPORTED;
-  });
+  }));
 }
 
 }  // namespace nogpu::driver

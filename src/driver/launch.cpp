@@ -6,6 +6,7 @@
 #include "driver/clusters.hpp"
 #include "driver/device_runtime.hpp"
 #include "driver/function_attributes.hpp"
+#include "driver/observation.hpp"
 #include "machine/attributes.hpp"
 
 namespace nogpu::driver {
@@ -193,6 +194,7 @@ device::Launch checkLaunch(Context& context, const std::shared_ptr<Function>& fu
   checkShape(kernel, request);
   request.cluster = chooseCluster(kernel, settings, request);
   checkResources(kernel, settings, request);
+  noteLaunch(kernel, request);
 
   const auto threads = static_cast<int>(request.block.count());
   return {
@@ -225,12 +227,15 @@ void launch(const Queue& queue, const std::shared_ptr<Function>& function, Launc
   const auto signalEvents = std::exchange(request.signalEvents, {});
   const bool overlaps = request.overlaps;
   request.policy = queue.policy();
-  auto grid = device::prepareGrid(checkLaunch(*queue.context, function, std::move(request)));
+  device::Launch checked = checkLaunch(*queue.context, function, std::move(request));
+  Label label = labelKernel(checked);
+  auto grid = device::prepareGrid(std::move(checked));
   queue.context->flushOutput();
-  const auto task = queue.submit({.command = device::makeKernelRun(std::move(grid)),
-                                  .priority = priority,
-                                  .overlaps = overlaps,
-                                  .retiresLate = true});
+  const auto task =
+      queue.submit({.command = observed(queue, device::makeKernelRun(std::move(grid)), std::move(label)),
+                    .priority = priority,
+                    .overlaps = overlaps,
+                    .retiresLate = true});
   for (const auto& event : signalEvents) event->record(task->signalPoint());
   for (const auto& event : events) event->record(task);
   if (state().launchesBlock) queue.waitFor(task);

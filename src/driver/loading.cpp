@@ -3,6 +3,9 @@
 #include <chrono>
 #include <cstring>
 
+#include "codegen/precompiled.hpp"
+#include "driver/exported_call.hpp"
+#include "record/journal.hpp"
 #include "support/files.hpp"
 
 namespace nogpu::driver {
@@ -33,7 +36,10 @@ unsigned optionNumber(JitOptions options, CUjit_option name) {
 
 void checkOptions(JitOptions options) {
   require(options.count == 0 || (options.names != nullptr && options.values != nullptr));
-  for (unsigned i = 0; i < options.count; ++i) require(options.names[i] < CU_JIT_NUM_OPTIONS);
+  for (unsigned i = 0; i < options.count; ++i) {
+    require(options.names[i] < CU_JIT_NUM_OPTIONS);
+    checkKnown(options.names[i]);
+  }
   if (optionNumber(options, CU_JIT_GLOBAL_SYMBOL_COUNT) > 0) {
     fail(CUDA_ERROR_NOT_SUPPORTED, "the JIT option CU_JIT_GLOBAL_SYMBOL_NAMES is not supported");
   }
@@ -56,9 +62,11 @@ std::shared_ptr<Library> loadImage(CUlibrary handle, const void* image, std::opt
   const auto start = std::chrono::steady_clock::now();
   const auto mostRegisters = static_cast<int>(optionNumber(options, CU_JIT_MAX_REGISTERS));
   try {
+    record::noteImage(image, size);
     auto library =
         std::make_shared<Library>(handle, image::select(image, size, state().gpu, *state().settings.driver),
                                   mostRegisters > 0 ? std::optional(mostRegisters) : std::nullopt);
+    for (const std::string& code : library->selection().nativeCode) codegen::adoptPrecompiled(code);
     writeOutputs(options, start, "");
     return library;
   } catch (const Error& error) {

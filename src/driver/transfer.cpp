@@ -4,6 +4,7 @@
 
 #include "driver/array.hpp"
 #include "driver/graph/capture.hpp"
+#include "driver/observation.hpp"
 #include "machine/attributes.hpp"
 
 namespace nogpu::driver {
@@ -73,7 +74,9 @@ void copyBetweenDevices(const Queue& queue, const Side& to, const Side& from, de
   std::vector<device::TaskPtr> earlier;
   earlier.reserve(contexts.size());
   for (const auto& context : contexts) earlier.push_back(context->streams().markAll());
-  const auto task = queue.submit({device::makeCopy(to.bytes, from.bytes, extent), earlier});
+  const auto task = queue.submit(
+      {observed(queue, device::makeCopy(to.bytes, from.bytes, extent), labelCopy(to, from, extent)),
+       earlier});
   for (const auto& context : contexts) context->streams().holdUntil(task);
 }
 
@@ -164,8 +167,9 @@ void copy(const Queue& queue, const CUDA_MEMCPY3D& description, CallForm form) {
     waits = extent.bytes() > kMostStagedBytes;
     if (!waits) source.bytes = device::snapshot(source.bytes, extent);
   }
-  const auto task =
-      queue.submit({device::makeCopy(std::move(target.bytes), std::move(source.bytes), extent)});
+  Label label = labelCopy(target, source, extent);
+  auto command = device::makeCopy(std::move(target.bytes), std::move(source.bytes), extent);
+  const auto task = queue.submit({observed(queue, std::move(command), std::move(label))});
   if (waits) queue.waitFor(task);
 }
 
@@ -177,7 +181,8 @@ void fill(const Queue& queue, const CUDA_MEMSET_NODE_PARAMS_v2& description, Cal
     capture(queue, {.type = CU_GRAPH_NODE_TYPE_MEMSET, .memset = description});
     return;
   }
-  const auto task = queue.submit({device::makeFill(std::move(target.bytes), pattern, extent)});
+  const auto task = queue.submit(
+      {observed(queue, device::makeFill(std::move(target.bytes), pattern, extent), labelWork("memset"))});
   const bool hostSeesIt = !target.onDevice() || wantsSynchronousCopies(*queue.context, target);
   if (form == CallForm::Synchronous && hostSeesIt) queue.waitFor(task);
 }

@@ -11,6 +11,7 @@
 #include "image/grid_groups.hpp"
 #include "image/origins.hpp"
 #include "image/ptx_header.hpp"
+#include "machine/features.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
@@ -42,6 +43,7 @@ std::string offeredTargets(const Entries& entries) {
   for (const FatbinEntry& entry : entries) {
     if (entry.kind == Kind::Cubin) offered.insert(targetName(entry.target));
     if (entry.kind == Kind::Ptx && !isAdded(entry)) offered.insert(virtualName(entry.target));
+    if (entry.kind == Kind::Tile) offered.insert("Tile IR, which needs sm_80");
     if (entry.kind == Kind::LtoIr) offered.insert("lto" + targetName(entry.target).substr(2));
   }
   return offered.empty() ? "no GPU" : fmt::to_string(fmt::join(offered, ", "));
@@ -62,33 +64,6 @@ const FatbinEntry* best(const Entries& entries, Kind kind, Predicate isUsable) {
       chosen = &entry;
   }
   return chosen;
-}
-
-const FatbinEntry* bestCubin(const Entries& entries, int sm) {
-  return best(entries, Kind::Cubin, [&](const FatbinEntry& entry) { return cubinRunsOn(entry.target, sm); });
-}
-
-const FatbinEntry* bestRequestedPtx(const Entries& entries, int sm) {
-  return best(entries, Kind::Ptx,
-              [&](const FatbinEntry& entry) { return ptxRunsOn(entry.target, sm) && !isAdded(entry); });
-}
-
-const FatbinEntry* ptxStandingFor(const FatbinEntry& cubin, const Entries& entries, int sm) {
-  const auto ptxFor = [&](Target target) {
-    return best(entries, Kind::Ptx, [&](const FatbinEntry& entry) { return entry.target == target; });
-  };
-  for (const Origin& origin : parseOrigins(cubin.identifier)) {
-    if (origin.cubin == cubin.target) return ptxFor(origin.ptx);
-  }
-  if (const FatbinEntry* same = ptxFor(cubin.target)) return same;
-  const FatbinEntry* other = bestRequestedPtx(entries, sm);
-  if (other != nullptr) {
-    logLineOnce(
-        fmt::format("a GPU would run an {} cubin whose PTX was not kept, so the PTX for {} runs instead and "
-                    "__CUDA_ARCH__ may differ. A build under `nogpu run` keeps the PTX",
-                    targetName(cubin.target), virtualName(other->target)));
-  }
-  return other;
 }
 
 int registerLimit(std::string_view assemblerOptions) {
@@ -119,6 +94,13 @@ const FatbinEntry* addPtx(Selection& selection, const Entries& entries, int sm) 
   const FatbinEntry* ptx =
       cubin != nullptr ? ptxStandingFor(*cubin, entries, sm) : bestRequestedPtx(entries, sm);
   if (ptx == nullptr) failSassOnly(cubin->target);
+  if (cubin != nullptr && ptx->target != cubin->target &&
+      std::ranges::count(parseOrigins(cubin->identifier), cubin->target, &Origin::cubin) == 0) {
+    logLineOnce(
+        fmt::format("a GPU would run an {} cubin whose PTX was not kept, so the PTX for {} runs instead and "
+                    "__CUDA_ARCH__ may differ. A build under `nogpu run` keeps the PTX",
+                    targetName(cubin->target), virtualName(ptx->target)));
+  }
   selection.ptx.push_back(ptx->contents());
   selection.registerLimit = registerLimit(ptx->assemblerOptions);
   return cubin;
@@ -136,16 +118,61 @@ bool isDeviceRuntime(const Entries& entries) {
          definesFunction(cubin->contents(), "__cudaCDP2GetLastError");
 }
 
-}  // namespace
-
-void requireKnownVersion(std::string_view ptx, const machine::DriverProfile& driver) {
-  const int version = ptxVersion(ptx).value_or(0);
+void requireKnownPtxVersion(int version, const machine::DriverProfile& driver) {
   if (version <= driver.newestPtx) return;
   fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
        "Unsupported .version {}.{}; current version is '{}.{}' on the R{} driver, and the image has no cubin "
        "for "
        "this GPU. Build for its architecture, or choose a newer driver with --driver",
        version / 10, version % 10, driver.newestPtx / 10, driver.newestPtx % 10, driver.branch);
+}
+
+}  // namespace
+
+const FatbinEntry* bestCubin(const Entries& entries, int sm) {
+  return best(entries, Kind::Cubin, [&](const FatbinEntry& entry) { return cubinRunsOn(entry.target, sm); });
+}
+
+const FatbinEntry* bestRequestedPtx(const Entries& entries, int sm) {
+  return best(entries, Kind::Ptx,
+              [&](const FatbinEntry& entry) { return ptxRunsOn(entry.target, sm) && !isAdded(entry); });
+}
+
+const FatbinEntry* ptxStandingFor(const FatbinEntry& cubin, const Entries& entries, int sm) {
+  const auto ptxFor = [&](Target target) {
+    return best(entries, Kind::Ptx, [&](const FatbinEntry& entry) { return entry.target == target; });
+  };
+  for (const Origin& origin : parseOrigins(cubin.identifier)) {
+    if (origin.cubin == cubin.target) return ptxFor(origin.ptx);
+  }
+  if (const FatbinEntry* same = ptxFor(cubin.target)) return same;
+  return bestRequestedPtx(entries, sm);
+}
+
+void requireKnownVersion(std::string_view ptx, const machine::DriverProfile& driver) {
+  requireKnownPtxVersion(ptxVersion(ptx).value_or(0), driver);
+}
+
+void requireKnownTileVersion(int version, const machine::DriverProfile& driver) {
+  if ((version / 10 * 1000) + (version % 10 * 10) <= driver.cudaVersion) return;
+  fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+       "the R{} driver cannot compile Tile bytecode {}.{}, and the image has no cubin for this GPU. Build "
+       "for its "
+       "architecture, or choose a newer driver with --driver",
+       driver.branch, version / 10, version % 10);
+}
+
+const FatbinEntry& chooseAsGpu(const Entries& entries, Machine machine) {
+  if (const FatbinEntry* cubin = bestCubin(entries, machine.gpu.sm)) return *cubin;
+  if (const FatbinEntry* ptx = bestRequestedPtx(entries, machine.gpu.sm)) {
+    requireKnownPtxVersion(ptx->version, machine.driver);
+    return *ptx;
+  }
+  const auto tile = std::ranges::find(entries, Kind::Tile, &FatbinEntry::kind);
+  if (tile == entries.end() || machine.gpu.sm < ruleOf(machine::Feature::Tile).firstSm)
+    failNothingRuns(offeredTargets(entries), machine.gpu);
+  requireKnownTileVersion(tile->version, machine.driver);
+  return *tile;
 }
 
 Selection chooseFromPtx(std::string_view ptx, Machine machine) {

@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "image/fatbin.hpp"
 #include "image/image.hpp"
 
 // CUDA's rules for which code runs on a GPU, for each kind of image. They throw as select() does.
@@ -15,6 +16,17 @@ struct Machine {
 
 // For PTX that the GPU's own driver would have to compile.
 void requireKnownVersion(std::string_view ptx, const machine::DriverProfile& driver);
+
+// For Tile bytecode likewise. `version` is 10 * major + minor.
+void requireKnownTileVersion(int version, const machine::DriverProfile& driver);
+
+// The entry that a real GPU would run or compile. It reads no entry's contents.
+const FatbinEntry& chooseAsGpu(const std::vector<FatbinEntry>& entries, Machine machine);
+// These are null if there is none: the cubin for a GPU, the PTX that it would compile if there were no cubin,
+// and the PTX that nogpu runs in a cubin's place.
+const FatbinEntry* bestCubin(const std::vector<FatbinEntry>& entries, int sm);
+const FatbinEntry* bestRequestedPtx(const std::vector<FatbinEntry>& entries, int sm);
+const FatbinEntry* ptxStandingFor(const FatbinEntry& cubin, const std::vector<FatbinEntry>& entries, int sm);
 
 Selection chooseFromPtx(std::string_view ptx, Machine machine);
 Selection chooseFromCubin(std::string_view cubin, Machine machine);

@@ -9,7 +9,9 @@
 #include <cstdlib>
 #include <string>
 
+#include "machine/machine_file.hpp"
 #include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace nogpu::machine {
 namespace {
@@ -25,27 +27,34 @@ std::string_view variable(const char* name, std::string_view fallback) {
 template <typename Rows, typename Name>
 const auto& choose(const char* variableName, std::string_view fallback, const char* noun, const Rows& rows,
                    Name nameOf) {
-  const std::string_view given = variable(variableName, fallback);
-  std::string known;
+  const std::string given = setting(variableName, fallback);
   for (const auto& row : rows) {
-    const std::string name(nameOf(row));
-    if (name == given) return row;
-    known += (known.empty() ? "" : ", ") + name;
+    if (nameOf(row) == given) return row;
   }
-  fail(CUDA_ERROR_INVALID_VALUE, "unknown {} '{}' ({}); choose one of: {}", noun, given, variableName, known);
+  fail(CUDA_ERROR_INVALID_VALUE, "unknown {} '{}' ({}); choose one of: {}", noun, given, variableName,
+       listOf(rows, nameOf));
 }
 
 template <typename Number>
 Number number(const char* name, Number fallback, Number least, Number most) {
-  const std::string_view given = variable(name, "");
+  const std::string given = setting(name);
   if (given.empty()) return fallback;
   Number value{};
-  const auto [end, error] = std::from_chars(given.begin(), given.end(), value);
+  const auto [end, error] = std::from_chars(given.data(), given.data() + given.size(), value);
   const bool inRange = value >= least && value <= most;
-  if (error != std::errc() || end != given.end() || !inRange) {
+  if (error != std::errc() || *end != '\0' || !inRange) {
     fail(CUDA_ERROR_INVALID_VALUE, "{} must be a number from {} to {}, not '{}'", name, least, most, given);
   }
   return value;
+}
+
+const DriverProfile& chooseDriver() {
+  const std::string given = setting("NOGPU_DRIVER");
+  for (const DriverProfile& driver : driverProfiles()) {
+    if (given == driver.release || given == fmt::format("r{}", driver.branch)) return driver;
+  }
+  return choose("NOGPU_DRIVER", "620", "driver", driverProfiles(),
+                [](const auto& driver) { return std::to_string(driver.branch); });
 }
 
 int usableCores() {
@@ -63,6 +72,13 @@ std::filesystem::path cacheDirectory() {
 
 }  // namespace
 
+std::string setting(const char* name, std::string_view fallback) {
+  std::string value = normalized(variable(name, ""));
+  if (const std::string_view path = variable("NOGPU_MACHINE", ""); value.empty() && !path.empty())
+    value = normalized(readMachineFile(path)[name]);
+  return value.empty() ? std::string(fallback) : value;
+}
+
 void Settings::require(LinkFeature feature, CUresult code) const {
   if (const auto reason = whyLacking(feature, *gpu, link)) throw Error(code, *reason);
 }
@@ -76,19 +92,17 @@ Settings readSettings() {
   result.link = choose("NOGPU_LINK", profileOf(usualLink(*result.gpu)).id, "link", linkProfiles(),
                        [](const auto& link) { return link.id; })
                     .link;
-  result.isLinkNamed = !variable("NOGPU_LINK", "").empty();
+  result.isLinkNamed = !setting("NOGPU_LINK").empty();
   if (const auto reason = whyNotJoinable(*result.gpu, result.gpuCount, result.link)) {
     fail(CUDA_ERROR_INVALID_VALUE, "{} (NOGPU_LINK)", *reason);
   }
-  result.driver = &choose("NOGPU_DRIVER", "620", "driver", driverProfiles(),
-                          [](const auto& driver) { return std::to_string(driver.branch); });
+  result.driver = &chooseDriver();
   result.engine =
       choose("NOGPU_ENGINE", "auto", "engine", kEngines, [](const auto& row) { return row.first; }).second;
   result.threads = number("NOGPU_THREADS", usableCores(), 1, kMostThreads);
   result.stats = number("NOGPU_STATS", 0, 0, 1) == 1;
   result.timeoutSeconds = number("NOGPU_TIMEOUT", 0.0, 0.0, kLongestTimeoutSeconds);
-  if (!variable("NOGPU_SEED", "").empty())
-    result.seed = number<std::uint64_t>("NOGPU_SEED", 0, 0, UINT64_MAX);
+  if (!setting("NOGPU_SEED").empty()) result.seed = number<std::uint64_t>("NOGPU_SEED", 0, 0, UINT64_MAX);
   result.countsInstructions = number("NOGPU_COUNT_INSTRUCTIONS", 0, 0, 1) == 1;
   result.cacheDirectory = cacheDirectory();
   return result;

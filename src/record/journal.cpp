@@ -1,8 +1,10 @@
 #include "record/journal.hpp"
 
 #include <cuda.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,9 +12,12 @@
 #include <cerrno>
 #include <chrono>
 #include <cstring>
+#include <filesystem>
 #include <mutex>
 #include <set>
 
+#include "image/image.hpp"
+#include "image/inventory.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
 
@@ -35,12 +40,10 @@ struct StoredEvent {
   std::uint8_t flags;
 };
 
-int openJournal() {
-  const char* path = std::getenv(kJournalVariable);
+int openJournal(const char* variable) {
+  const char* path = std::getenv(variable);
   return path != nullptr ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
 }
-
-const int kFile = openJournal();
 
 void append(const Event& event) {
   const std::array texts{event.name, event.details[0], event.details[1]};
@@ -51,18 +54,27 @@ void append(const Event& event) {
   std::string bytes(reinterpret_cast<const char*>(&stored), sizeof stored);
   for (const std::string_view text : texts) bytes += text;
   // One write, which other threads and processes cannot split.
-  if (write(kFile, bytes.data(), bytes.size()) != std::ssize(bytes))
+  if (write(detail::file, bytes.data(), bytes.size()) != std::ssize(bytes))
     logLineOnce("cannot write to the temporary folder, so the record and the trace will be incomplete");
 }
 
+bool noteProcess() {
+  note({.kind = EventKind::Process, .name = program_invocation_name});
+  if (dlsym(RTLD_DEFAULT, "Py_IsInitialized") == nullptr) return true;
+  std::error_code ignored;
+  const auto* program = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  note({.kind = EventKind::Python, .name = std::filesystem::absolute(program, ignored).native()});
+  return true;
+}
+
 void noteNewLibraries() {
+  [[maybe_unused]] static const bool isNoted = noteProcess();
   static std::atomic<unsigned long long> loadsSeen = 0;
   bool isFirst = true;
   dl_iterate_phdr(
       [](dl_phdr_info* library, std::size_t, void* first) {
         if (std::exchange(*static_cast<bool*>(first), false)) {
           if (loadsSeen.exchange(library->dlpi_adds) == library->dlpi_adds) return 1;
-          noteOnce({.kind = EventKind::Process, .name = program_invocation_name});
         }
         if (*library->dlpi_name != '\0') noteOnce({.kind = EventKind::Library, .name = library->dlpi_name});
         return 0;
@@ -71,15 +83,19 @@ void noteNewLibraries() {
 }
 
 bool isQuery(std::string_view call) {
-  constexpr std::array<std::string_view, 8> kQueries{
-      "cuCtxGet",      "cuCtxSetCurrent", "cuDeviceGet",         "cuDevicePrimaryCtx",
+  constexpr std::array<std::string_view, 9> kQueries{
+      "cuCtxGet",      "cuCtxSetCurrent", "cuDeviceGet",         "cuDevicePrimaryCtx", "cuDriverGet",
       "cuFuncGetName", "cuGetError",      "cuStreamIsCapturing", "cuPointerGet"};
   return std::ranges::any_of(kQueries, [&](std::string_view start) { return call.starts_with(start); });
 }
 
 }  // namespace
 
-const bool detail::kIsOn = kFile >= 0;
+int detail::file = openJournal(kJournalVariable);
+
+void openRealJournal() {
+  if (!isOn()) detail::file = openJournal(kRealJournalVariable);
+}
 
 std::int64_t now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -119,6 +135,16 @@ void noteCall(const Event& call) noexcept {
   noteNewLibraries();
   const bool isRoutine = call.name == "cuInit" || call.name.starts_with("cuGetProcAddress");
   if (call.amount != CUDA_ERROR_NOT_READY && (call.amount != CUDA_SUCCESS || !isRoutine)) note(call);
+}
+
+void noteImage(const void* image, std::optional<std::size_t> size) noexcept {
+  if (!isOn()) return;
+  try {
+    for (const std::string& target : image::targetsOf(image::imageBytes(image, size)))
+      noteOnce({.kind = EventKind::Target, .name = target});
+  } catch (const std::exception&) {
+    return;  // the driver reports a damaged image
+  }
 }
 
 const char* transferDirection(bool fromHost, bool toHost) {

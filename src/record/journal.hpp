@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,25 +11,27 @@
 // The command makes the record and the trace from that file. Its format is private to one build.
 namespace nogpu::record {
 
-// Holds the file's path.
+// These hold the file's path. The second is for `run --real`, in which nogpu's own libraries note nothing.
 inline constexpr const char* kJournalVariable = "NOGPU_JOURNAL";
+inline constexpr const char* kRealJournalVariable = "NOGPU_REAL_JOURNAL";
 
 enum class EventKind : std::uint8_t {
-  Process,  // name: the program
-  Library,  // name: the path of a loaded library
-  Machine,  // name: the GPU; details: its target and the driver's release; amount: the driver's CUDA version
-  StreamMode,  // name: "legacy" or "per-thread"
-  Feature,     // name
-  Target,      // name: what a loaded image was built for
-  Image,       // name: a kernel; details: its image and its path
-  Call,        // name: the function; amount: its result; details: the reason for an error; flags
-  Kernel,      // name; details: its shape and its engine
-  Work,        // name: what else a stream ran
-  Graph,       // name: a launch of a whole graph
-  Transfer,    // name: its direction; amount: bytes; details: the digest of what reached the host
-  Memory,      // amount: the bytes in use on the device
-  Range,       // name: an NVTX range
-  Mark,        // name: an NVTX mark
+  Process,       // name: the program
+  Library,       // name: the path of a loaded library
+  Python,        // name: the program that started an interpreter
+  StreamMode,    // name: "legacy" or "per-thread"
+  Feature,       // name
+  Target,        // name: what a loaded image was built for
+  Image,         // name: a kernel; details: its image and its path
+  Call,          // name: the function; amount: its result; details: an error's reason and name; flags
+  RuntimeError,  // as for a call; it often repeats the error of the call before it
+  Kernel,        // name; details: its shape and its engine
+  Work,          // name: what else a stream ran
+  Graph,         // name: a launch of a whole graph
+  Transfer,      // name: its direction; amount: bytes; details: the digest of what reached the host
+  Memory,        // amount: the bytes in use on the device
+  Range,         // name: an NVTX range
+  Mark,          // name: an NVTX mark
 };
 
 // Flags of a call.
@@ -51,9 +54,11 @@ struct Event {
 };
 
 namespace detail {
-extern const bool kIsOn;
+extern int file;
 }
-inline bool isOn() { return detail::kIsOn; }
+inline bool isOn() { return detail::file >= 0; }
+// For the libraries that serve `run --real`.
+void openRealJournal();
 
 // Nanoseconds on a clock that all processes share.
 std::int64_t now();
@@ -64,6 +69,9 @@ void note(const Event& event) noexcept;
 void noteOnce(const Event& event) noexcept;
 // A call of the Driver API. Queries that programs make all the time are dropped.
 void noteCall(const Event& call) noexcept;
+
+// The targets of an image that is being loaded, as image::select() takes it.
+void noteImage(const void* image, std::optional<std::size_t> size) noexcept;
 
 // The name of a transfer.
 const char* transferDirection(bool fromHost, bool toHost);

@@ -1,4 +1,4 @@
-nogpu_add_api_library(cudart runtime 13 nogpu_support cuda)
+nogpu_add_api_library(cudart runtime 13 nogpu_record cuda)
 target_precompile_headers(nogpu_runtime PRIVATE <cuda.h> <cuda_runtime_api.h> <algorithm> <memory> <vector>)
 
 add_custom_target(api_support_page

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "record/journal.hpp"
 #include "runtime/generated.hpp"
 #include "support/log.hpp"
 
@@ -13,8 +14,12 @@ cudaError_t& lastError() {
 }
 
 cudaError_t record(cudaError_t code) noexcept {
-  if (code != cudaSuccess && code != cudaErrorNotReady) lastError() = code;
-  return code;
+  if (code == cudaSuccess || code == cudaErrorNotReady) return code;
+  const char* name = errorName(code);
+  record::note({.kind = record::EventKind::RuntimeError,
+                .details = {"", name != nullptr ? name : ""},
+                .amount = code});
+  return lastError() = code;
 }
 
 cudaError_t recordCurrentException() noexcept {

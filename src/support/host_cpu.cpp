@@ -19,4 +19,11 @@ std::string hostCpuIdentity() {
   return identity;
 }
 
+bool hostRuns(const std::string& cpu) {
+  __builtin_cpu_init();
+  return cpu == hostCpuIdentity() || (cpu == "x86-64-v2" && __builtin_cpu_supports("x86-64-v2")) ||
+         (cpu == "x86-64-v3" && __builtin_cpu_supports("x86-64-v3")) ||
+         (cpu == "x86-64-v4" && __builtin_cpu_supports("x86-64-v4"));
+}
+
 }  // namespace nogpu

@@ -4,19 +4,12 @@
 #include <mutex>
 #include <set>
 
+#include "support/text.hpp"
+
 namespace nogpu {
 
 void logLine(std::string_view text) {
-  std::string line = "nogpu: ";
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if ((byte < ' ' && c != '\n') || byte == 0x7f) {
-      line += fmt::format("\\x{:02x}", byte);
-    } else {
-      line += c;
-    }
-  }
-  line += '\n';
+  const std::string line = "nogpu: " + printable(text, "\n") + '\n';
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 

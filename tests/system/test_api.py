@@ -45,7 +45,9 @@ def test_self_checking(case: RunCase, name: str) -> None:
     ],
 )
 def test_profiles(case: RunCase, gpu: str, line: str) -> None:
-    assert case("describeDevices", "--gpu", gpu, "--driver", "580").stdout.startswith(line)
+    assert case(
+        "describeDevices", "--gpu", gpu, "--driver", "615" if gpu == "rubin" else "580"
+    ).stdout.startswith(line)
 
 
 def test_visible_devices(case: RunCase) -> None:

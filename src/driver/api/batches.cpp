@@ -3,7 +3,9 @@
 
 #include "device/graph/plan.hpp"
 #include "driver/graph/capture.hpp"
+#include "driver/observation.hpp"
 #include "driver/transfer.hpp"
+#include "machine/features.hpp"
 
 using namespace nogpu;
 using namespace nogpu::driver;
@@ -56,7 +58,7 @@ std::size_t elementBytesOf(const CUDA_MEMCPY3D_BATCH_OP& operation) {
   return bytes.value_or(1);
 }
 
-device::CommandPtr makeBoxCopy(const CUDA_MEMCPY3D_BATCH_OP& operation, CUdevice device) {
+device::CommandPtr makeBoxCopy(const CUDA_MEMCPY3D_BATCH_OP& operation, const Queue& queue) {
   checkCopyAttributes(operation.srcAccessOrder, operation.flags);
   const CUextent3D extent = operation.extent;
   require(extent.width > 0 && extent.height > 0 && extent.depth > 0);
@@ -88,11 +90,12 @@ device::CommandPtr makeBoxCopy(const CUDA_MEMCPY3D_BATCH_OP& operation, CUdevice
                            multiplyAdd(extent.width, elementBytes, 0),
                            extent.height,
                            extent.depth},
-                          device);
+                          queue.context->device());
   if (operation.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL) {
     copy.from.bytes = device::snapshot(copy.from.bytes, copy.extent);
   }
-  return device::makeCopy(std::move(copy.to.bytes), std::move(copy.from.bytes), copy.extent);
+  return observed(queue, device::makeCopy(copy.to.bytes, copy.from.bytes, copy.extent),
+                  labelCopy(copy.to, copy.from, copy.extent));
 }
 
 CUresult queueOne(CUstream stream, CUstreamBatchMemOpParams operation) {
@@ -109,8 +112,9 @@ CUresult cuMemcpyBatchAsync_v2(CUdeviceptr* to, CUdeviceptr* from, std::size_t* 
     const CUDA_MEMCPY_BATCH_NODE_PARAMS_V1 batch{
         count, to, from, sizes, attributes, firstCopies, attributeCount, {queue.context->handle()}};
     if (!queue.capturing()) {
-      queue.submit({makeCopyBatch(batch, queue.context->device())});
-    } else if (state().settings.driver->cudaVersion < kFirstVersionWithBatchNodes) {
+      auto command = makeCopyBatch(batch, queue.context->device());
+      queue.submit({observed(queue, std::move(command), labelBatch(batch))});
+    } else if (!driverHas(*state().settings.driver, machine::Feature::BatchCopyInGraph)) {
       refuseCapture(queue, "a batch of copies, before driver 620,");
     } else {
       capture(queue, {.type = CU_GRAPH_NODE_TYPE_MEMCPY_BATCH, .memcpyBatch = batch});
@@ -126,7 +130,7 @@ CUresult cuMemcpy3DBatchAsync_v2(std::size_t count, CUDA_MEMCPY3D_BATCH_OP* oper
     if (queue.capturing()) refuseCapture(queue, "a batch of 3-D copies");
     std::vector<device::Step> steps;
     for (const auto& operation : std::span(operations, count))
-      steps.push_back({makeBoxCopy(operation, queue.context->device())});
+      steps.push_back({makeBoxCopy(operation, queue)});
     queue.submit({device::makePlan(std::move(steps))});
   });
 }
@@ -134,7 +138,6 @@ CUresult cuMemcpy3DBatchAsync_v2(std::size_t count, CUDA_MEMCPY3D_BATCH_OP* oper
 CUresult cuMemcpyWithAttributesAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes,
                                      CUmemcpyAttributes* attributes, CUstream stream) {
   return entry([&] {
-    requireDriverHas("cuMemcpyWithAttributesAsync");
     std::size_t first = 0;
     return cuMemcpyBatchAsync_v2(&to, &from, &bytes, 1, attributes, &first, 1, stream);
   });
@@ -142,10 +145,7 @@ CUresult cuMemcpyWithAttributesAsync(CUdeviceptr to, CUdeviceptr from, std::size
 
 CUresult cuMemcpy3DWithAttributesAsync(CUDA_MEMCPY3D_BATCH_OP* operation, unsigned long long flags,
                                        CUstream stream) {
-  return entry([&] {
-    requireDriverHas("cuMemcpy3DWithAttributesAsync");
-    return cuMemcpy3DBatchAsync_v2(1, operation, flags, stream);
-  });
+  return entry([&] { return cuMemcpy3DBatchAsync_v2(1, operation, flags, stream); });
 }
 
 CUresult cuStreamBatchMemOp_v2(CUstream stream, unsigned count, CUstreamBatchMemOpParams* operations,

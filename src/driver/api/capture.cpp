@@ -24,10 +24,8 @@ CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgra
 
 CUresult cuStreamBeginRecaptureToGraph(CUstream stream, CUstreamCaptureMode mode, CUgraph graph,
                                        CUgraphRecaptureCallback callback, void* data) {
-  return graphEntry([&] {
-    requireDriverHas("cuStreamBeginRecaptureToGraph");
-    beginCapture(healthyStream(stream), {mode, Graph::get(graph).handle, true, callback, data});
-  });
+  return graphEntry(
+      [&] { beginCapture(healthyStream(stream), {mode, Graph::get(graph).handle, true, callback, data}); });
 }
 
 // A capture into a graph that the program already holds needs no result.

@@ -2,6 +2,7 @@
 
 #include "device/queue/commands.hpp"
 #include "driver/graph/capture.hpp"
+#include "driver/observation.hpp"
 
 using namespace nogpu;
 using namespace nogpu::driver;
@@ -33,7 +34,7 @@ CUresult nogpuLaunchChunks(CUstream stream, const NogpuChunks* work) {
         work->name, work->count,
         [data, run = work->run](std::size_t chunk) { return run(data.get(), chunk); }, queue.policy());
     if (queue.capturing()) return captureLibraryWork(queue, work->name, std::move(command));
-    const auto task = queue.submit({std::move(command)});
+    const auto task = queue.submit({observed(queue, std::move(command), labelLibraryWork(work->name))});
     if (state().launchesBlock) queue.waitFor(task);
   });
 }

@@ -75,10 +75,7 @@ CUresult cuFuncGetParamInfo(CUfunction function, std::size_t index, std::size_t*
 }
 
 CUresult cuFuncGetParamCount(CUfunction function, std::size_t* count) {
-  return entry([&] {
-    requireDriverHas("cuFuncGetParamCount");
-    deref(count) = kernelOf(function)->info().parameters.size();
-  });
+  return entry([&] { deref(count) = kernelOf(function)->info().parameters.size(); });
 }
 
 // A function that has a handle is ready to launch.
@@ -129,10 +126,7 @@ CUresult cuKernelGetParamInfo(CUkernel kernel, std::size_t index, std::size_t* o
 }
 
 CUresult cuKernelGetParamCount(CUkernel kernel, std::size_t* count) {
-  return entry([&] {
-    requireDriverHas("cuKernelGetParamCount");
-    deref(count) = state().kernels.get(kernel)->info().parameters.size();
-  });
+  return entry([&] { deref(count) = state().kernels.get(kernel)->info().parameters.size(); });
 }
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks, CUfunction handle, int threads,

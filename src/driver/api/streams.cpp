@@ -206,10 +206,7 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
 }
 
 CUresult cuLaunchHostFunc_v2(CUstream stream, CUhostFn function, void* data, unsigned syncMode) {
-  return entry([&] {
-    requireDriverHas("cuLaunchHostFunc_v2");
-    launchHostFunction(healthyStream(stream), function, data, syncMode);
-  });
+  return entry([&] { launchHostFunction(healthyStream(stream), function, data, syncMode); });
 }
 
 CUresult cuEventCreate(CUevent* handle, unsigned flags) {

@@ -193,7 +193,6 @@ CUresult cuTensorMapReplaceAddress(CUtensorMap* storage, void* address) {
 CUresult cuTensorMapSetAllocationClass(CUtensorMap* storage, CUtensorMapAllocClass wanted,
                                        CUtensorMapAllocClass* inEffect) {
   return entry([&] {
-    requireDriverHas("cuTensorMapSetAllocationClass");
     setIfAsked(inEffect, CU_TENSOR_MAP_ALLOC_CLASS_SMALL);
     require(wanted <= CU_TENSOR_MAP_ALLOC_CLASS_LARGE);
     if (write(storage, read(storage), wanted)) setIfAsked(inEffect, CU_TENSOR_MAP_ALLOC_CLASS_LARGE);

@@ -6,6 +6,7 @@
 #include "device/graph/plan.hpp"
 #include "device/queue/commands.hpp"
 #include "driver/launch.hpp"
+#include "driver/observation.hpp"
 
 namespace nogpu::driver {
 namespace {
@@ -143,7 +144,8 @@ void Executable::launch(const Queue& queue) {
                              queue);
   if (!plan_) plan_ = launching_ ? launching_->makeRun(newUpload()) : wholePlan();
   queue.context->flushOutput();
-  const auto task = lastLaunch_ = queue.submit({hasEvents_ ? std::move(plan_) : plan_, {&lastLaunch_, 1}});
+  const auto task = lastLaunch_ = queue.submit(
+      {observed(queue, hasEvents_ ? std::move(plan_) : plan_, labelGraph(id)), {&lastLaunch_, 1}});
   if (!memoryUses_.empty()) GraphMemory::noteUse(memoryUses_, task);
   lock.unlock();
   if (state().launchesBlock) queue.waitFor(task);
@@ -327,7 +329,7 @@ device::CommandPtr Executable::commandOf(SnapshotNode& node) {
       return device::makeAction([point] { point->release(); });
     }
     default:
-      return node.enabled ? node.command : nullptr;
+      return node.enabled ? observedNode(id, node.command, operation) : nullptr;
   }
 }
 

@@ -5,10 +5,12 @@
 #include "abi/routines.hpp"
 #include "device/queue/commands.hpp"
 #include "driver/batches.hpp"
+#include "driver/exported_call.hpp"
 #include "driver/graph/memory.hpp"
 #include "driver/green_context.hpp"
 #include "driver/launch.hpp"
 #include "driver/transfer.hpp"
+#include "machine/features.hpp"
 
 namespace nogpu::driver {
 namespace {
@@ -59,9 +61,7 @@ void completeKernel(Operation& operation, std::span<const CUlaunchAttribute> att
 
 void completeCopyBatch(Operation& operation) {
   CUDA_MEMCPY_BATCH_NODE_PARAMS_V1& batch = operation.parameters.memcpyBatch;
-  if (state().settings.driver->cudaVersion < kFirstVersionWithBatchNodes) {
-    fail(CUDA_ERROR_INVALID_VALUE, "a node for a batch of copies needs driver 620");
-  }
+  requireDriverFrom(machine::firstCudaFor(CU_GRAPH_NODE_TYPE_MEMCPY_BATCH), "a node for a batch of copies");
   adoptContext(operation, batch.ctx);
   operation.keep(batch.dsts, batch.count);
   operation.keep(batch.srcs, batch.count);

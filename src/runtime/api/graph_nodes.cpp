@@ -2,6 +2,7 @@
 #include <map>
 #include <mutex>
 
+#include "driver/undated.hpp"
 #include "runtime/contexts.hpp"
 #include "runtime/copies.hpp"
 #include "runtime/registry.hpp"
@@ -144,7 +145,7 @@ cudaError_t cudaGraphNodeGetParams(cudaGraphNode_t node, cudaGraphNodeParams* pa
 cudaError_t cudaGraphKernelNodeGetParams(cudaGraphNode_t node, cudaKernelNodeParams* parameters) {
   return entry([&] {
     CUgraphNodeParams own{};
-    const CUresult result = cuGraphNodeGetParams(node, &own);
+    const CUresult result = nogpuGraphNodeGetParams(node, &own);
     require(result != CUDA_ERROR_NOT_SUPPORTED, cudaErrorInvalidDeviceFunction);
     check(result);
     require(own.type == CU_GRAPH_NODE_TYPE_KERNEL);

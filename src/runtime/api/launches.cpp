@@ -4,6 +4,7 @@
 
 #include "driver/runtime_terms.hpp"
 #include "machine/attributes.hpp"
+#include "machine/features.hpp"
 #include "runtime/registry.hpp"
 #include "support/per_thread.hpp"
 
@@ -108,9 +109,13 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* fu
   return entry([&] {
     require(attributes != nullptr);
     CUfunction found = findFunction(function);
-    const auto read = [found](CUfunction_attribute attribute) {
+    int driver = 0;
+    check(cuDriverGetVersion(&driver));
+    const auto read = [&](CUfunction_attribute attribute) {
       int value = 0;
-      check(cuFuncGetAttribute(&value, attribute, found));
+      // A field that the driver does not know stays zero.
+      if (nogpu::machine::firstCudaFor(attribute) <= driver)
+        check(cuFuncGetAttribute(&value, attribute, found));
       return value;
     };
     *attributes = nogpu::driver::runtimeAttributes(read);
