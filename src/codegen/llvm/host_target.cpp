@@ -8,6 +8,7 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -27,6 +28,9 @@ HostTarget::HostTarget() {
   std::call_once(initialised, [] {
     InitializeNativeTarget();
     InitializeNativeTargetAsmPrinter();
+    // In a function of fewer blocks than this, CodeGenPrepare starts again after each branch that it adds.
+    if (cl::Option* limit = cl::getRegisteredOptions().lookup("cgpp-huge-func"))
+      limit->addOccurrence(0, "", "500");
   });
   std::string cpu;
   std::string features;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/llvm/lower/families.hpp"
+#include "codegen/llvm/lower/unread_zeros.hpp"
 #include "support/error.hpp"
 
 namespace nogpu::codegen {
@@ -76,7 +77,10 @@ LoweredKernel lowerKernel(const ptx::Program& program, const ptx::KernelInfo& ke
   for (const ptx::LinkedFunction* function : functions) {
     scope.functions[function] = lower::declare(*function->syntax, module);
   }
-  for (const ptx::LinkedFunction* function : functions) lower::Emitter(scope, *function).emitFunction();
+  for (const ptx::LinkedFunction* function : functions) {
+    lower::Emitter(scope, *function).emitFunction();
+    lower::dropUnreadZeros(*scope.functions.at(function));
+  }
   return {.entry = scope.functions.at(functions.front()),
           .sites = std::move(scope.sites),
           .stackBytes = scope.plan.stackBytes,
