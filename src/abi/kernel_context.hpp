@@ -68,6 +68,7 @@ struct WarpExchange {
 };
 
 struct KernelContext;
+struct WatchHooks;
 
 // All parameters are 32 or 64 bits wide. Where a call takes `live`, the group's other lanes have exited.
 struct Calls {
@@ -121,6 +122,7 @@ struct KernelContext {
   std::uint64_t instructions;
 
   const Calls* calls;
+  WatchHooks* watch;  // a BlockWatch, or null without --check
   const std::byte* parameters;
   Dim3 blockIndex;
   Dim3 blockSize;

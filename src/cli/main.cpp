@@ -18,7 +18,7 @@ struct SettingOption {
   const char* help;
 };
 
-constexpr std::array<SettingOption, 9> kSettingOptions{{
+constexpr auto kSettingOptions = std::to_array<SettingOption>({
     {"--gpu", "NAME", "NOGPU_GPU", "The GPU, from `nogpu gpus`; h100 by default"},
     {"--gpus", "N", "NOGPU_GPUS", "How many GPUs; 1 by default"},
     {"--link", "NAME", "NOGPU_LINK",
@@ -29,7 +29,10 @@ constexpr std::array<SettingOption, 9> kSettingOptions{{
     {"--stats", nullptr, "NOGPU_STATS", "Print a line per kernel, with its engine"},
     {"--seed", "N", "NOGPU_SEED", "Vary the order of blocks, warps and lanes, in a way that N replays"},
     {"--timeout", "SECONDS", "NOGPU_TIMEOUT", "End a kernel that runs longer"},
-}};
+    {"--check-report", "FILE", "NOGPU_CHECK_REPORT", "Write what --check finds as SARIF"},
+    {"--check-suppressions", "FILE", "NOGPU_CHECK_SUPPRESSIONS",
+     "A list of findings that --check leaves out"},
+});
 
 void addMachineFile(CLI::App& command, toolchain::Variables& chosen) {
   // A later value replaces an earlier one, so the other options win over the file.
@@ -60,6 +63,8 @@ void addOptions(CLI::App& command, toolchain::Variables& chosen, std::span<const
 void addSettingOptions(CLI::App& command, toolchain::Variables& chosen) {
   addMachineFile(command, chosen);
   addOptions(command, chosen, kSettingOptions);
+  command.add_flag("--check{all}")->description("Find bugs: all, or =memory,init,sync,race,stream (NOGPU_CHECK)")
+      ->each([&](const std::string& kinds) { chosen.emplace_back("NOGPU_CHECK", kinds); });
 }
 
 CLI::Option* addFile(CLI::App& command, const char* name, std::filesystem::path& path, const char* help) {

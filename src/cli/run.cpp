@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "cli/checked_run.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/records/recording.hpp"
@@ -71,12 +72,15 @@ toolchain::Compilation compileForRealGpu(const Command& arguments, machine::Sett
 }
 
 // For a run with something to do afterwards.
-Ending runAsParent(const Command& program, Recording recording) {
+Ending runAsParent(const Command& program, std::optional<Recording>& recording, bool checks) {
+  std::optional<CheckedRun> checked;
+  if (checks) checked.emplace();
   Supervision how;
-  recording.watch(how);
+  if (recording) recording->watch(how);
   Ending ending = supervise(program, how);
+  if (checked) checked->judge(ending);
   try {
-    recording.save(ending);
+    if (recording) recording->save(ending);
   } catch (const std::exception& error) {
     logLine(error.what());
     if (ending.status == EXIT_SUCCESS) ending.status = kOwnFailure;
@@ -92,6 +96,7 @@ int run(const toolchain::Variables& chosen, const RunOptions& options, std::vect
   if (words.empty())
     fail(CUDA_ERROR_INVALID_VALUE, "run needs a .cu file or a command; see `nogpu run --help`");
   checkOutputs(options);
+  const bool checks = !options.real && CheckedRun::isAskedFor();
   const Platform platform = options.real ? realPlatform(chosen) : platformOf(settings);
   if (!options.real) toolchain::setVariables(toolchain::takeoverVariables());
 
@@ -107,8 +112,12 @@ int run(const toolchain::Variables& chosen, const RunOptions& options, std::vect
     program.insert(program.begin(), compilation.program);
   }
   if (!options.real) toolchain::setVariables(toolchain::preloadVariables(program.front()));
-  if (options.record.empty() && options.trace.empty()) return toolchain::become(program);
-  const Ending ending = runAsParent(program, {options, words, platform});
+  const bool records = !options.record.empty() || !options.trace.empty();
+  if (!records && !checks) return toolchain::become(program);
+  std::optional<Recording> recording;
+  if (records) recording.emplace(options, words, platform);
+  const Ending ending = runAsParent(program, recording, checks);
+  recording.reset();  // its files must go before a signal ends this process
   return endLike(ending);
 }
 

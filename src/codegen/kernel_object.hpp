@@ -13,6 +13,9 @@ namespace nogpu::codegen {
 
 enum class Engine : std::uint8_t { Exact, Vector };
 
+// How much code reports to the checkers. Each has the events, and all that the one before it has.
+enum class Watching : std::uint8_t { None, Bounds, Accesses, Values };
+
 // Everything but the kernel itself that generated code depends on.
 struct Variant {
   Engine engine = Engine::Exact;
@@ -23,6 +26,7 @@ struct Variant {
   bool registeredHostMemory = false;
   bool seeded = false;  // threads give way wherever their order could show, and asynchronous copies land late
   bool countsInstructions = false;
+  Watching watching = Watching::None;
   bool operator==(const Variant&) const = default;
 };
 
@@ -37,6 +41,7 @@ struct KernelTraits {
   bool hasLoops = false;
   bool signalsDependents = false;
   bool usesParamWindow = false;
+  bool copiesAsynchronously = false;
 };
 
 struct KernelObject {

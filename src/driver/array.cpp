@@ -69,7 +69,9 @@ Array::Array(Context& context, const CUDA_ARRAY3D_DESCRIPTOR& shape, bool ofMipm
       format(texelFormat(shape.Format, shape.NumChannels)),
       isLevel(ofMipmap),
       extent(extentOf(shape, format)),
-      memory(context.allocate(device::MemoryKind::Device, extent.bytes())) {}
+      memory(context.allocate(device::MemoryKind::Device, extent.bytes())) {
+  if (memory->watch) memory->watch->assumeWritten();  // the checkers do not see surfaces
+}
 
 Array::~Array() { state().heap.free(*memory); }
 

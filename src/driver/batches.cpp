@@ -52,10 +52,19 @@ struct Word {
 };
 
 template <typename Value>
+device::CommandPtr makeWordChange(const Word<Value>& word, std::function<void()> change) {
+  auto command = device::makeAction(std::move(change));
+  if (abi::eventSink == nullptr) return command;
+  const auto note = [word](abi::Order& order) { order.writeFlag(word.side.bytes.first, sizeof(Value)); };
+  return device::makeSequence({device::makeNote(note), command});
+}
+
+template <typename Value>
 device::CommandPtr makeValueWait(CUdeviceptr address, Value value, unsigned flags, CUdevice device) {
   require((flags & CU_STREAM_WAIT_VALUE_FLUSH) == 0, CUDA_ERROR_NOT_SUPPORTED);
   require(flags <= CU_STREAM_WAIT_VALUE_NOR);
-  return device::makePoll([word = Word<Value>(address, device, Role::Source), value, flags] {
+  const Word<Value> word(address, device, Role::Source);
+  auto poll = device::makePoll([word, value, flags] {
     const Value now = *word;
     switch (flags) {
       case CU_STREAM_WAIT_VALUE_GEQ:
@@ -68,13 +77,16 @@ device::CommandPtr makeValueWait(CUdeviceptr address, Value value, unsigned flag
         return static_cast<Value>(~(now | value)) != 0;
     }
   });
+  if (abi::eventSink == nullptr) return poll;
+  return device::makeSequence(
+      {poll, device::makeNote([word](abi::Order& order) { order.readFlag(word.side.bytes.first); })});
 }
 
 template <typename Value>
 device::CommandPtr makeValueWrite(CUdeviceptr address, Value value, unsigned flags, CUdevice device) {
   requireFlags(flags, CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
-  return device::makeAction(
-      [word = Word<Value>(address, device, Role::Destination), value] { *word = value; });
+  const Word<Value> word(address, device, Role::Destination);
+  return makeWordChange(word, [word, value] { *word = value; });
 }
 
 template <typename Value>
@@ -82,8 +94,8 @@ device::CommandPtr makeReduction(const CUstreamBatchMemOpParams& operation, CUde
   const auto kind = operation.atomicReduction.reductionOp;
   require(kind == CU_STREAM_ATOMIC_REDUCTION_OP_OR || kind == CU_STREAM_ATOMIC_REDUCTION_OP_AND ||
           kind == CU_STREAM_ATOMIC_REDUCTION_OP_ADD);
-  return device::makeAction([word = Word<Value>(operation.atomicReduction.address, device, Role::Destination),
-                             kind, value = static_cast<Value>(operation.atomicReduction.value)] {
+  const Word<Value> word(operation.atomicReduction.address, device, Role::Destination);
+  return makeWordChange(word, [word, kind, value = static_cast<Value>(operation.atomicReduction.value)] {
     if (kind == CU_STREAM_ATOMIC_REDUCTION_OP_OR) *word |= value;
     if (kind == CU_STREAM_ATOMIC_REDUCTION_OP_AND) *word &= value;
     if (kind == CU_STREAM_ATOMIC_REDUCTION_OP_ADD) *word += value;

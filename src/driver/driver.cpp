@@ -7,6 +7,7 @@
 #include <sstream>
 #include <string>
 
+#include "check/checker.hpp"
 #include "driver/context.hpp"
 #include "driver/observation.hpp"
 #include "machine/attributes.hpp"
@@ -67,6 +68,7 @@ __attribute__((destructor)) void finishOutput() {
   entryBeforeInit([&] {
     for (const auto& context : driver->contexts.all()) context->flushOutput();
     device::printKernelStats();
+    check::finish();
   });
 }
 
@@ -78,6 +80,7 @@ Driver::Driver()
       launchesBlock(isSwitchedOn("CUDA_LAUNCH_BLOCKING")),
       devices(visibleDevices(settings)),
       heap(static_cast<int>(devices.size()), gpu.memoryBytes) {
+  check::start(heap.space());
   heap.arenas().observeUse([this](int ordinal, std::uint64_t bytes) {
     machine::recordMemory(devices[ordinal].machineIndex, bytes);
     noteMemory(ordinal, bytes);

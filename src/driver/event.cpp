@@ -92,7 +92,7 @@ device::TaskPtr Event::point() const {
 
 bool Event::isPending() const {
   const std::scoped_lock lock(mutex_);
-  return shared_ ? !shared_->isReached(shared_->lastRecord()) : device::isPending(point_);
+  return shared_ ? !shared_->isReached(shared_->lastRecord()) : point_ && !point_->query();
 }
 
 std::shared_ptr<const CapturedPoint> Event::capturedPoint() const {

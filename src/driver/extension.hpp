@@ -37,6 +37,10 @@ void nogpuReleaseMemory(NogpuMemory* memory);
 void* nogpuReach(const NogpuMemory* memory, CUdeviceptr address, std::size_t size, char* why,
                  std::size_t capacity);
 
+// Tells --check of an operand: `rows` runs of `width` bytes, `pitch` apart.
+void nogpuTouch(const NogpuMemory* memory, CUdeviceptr address, std::size_t width, std::size_t rows,
+                std::size_t pitch);
+
 // Sets whether stream 0 is the calling thread's own stream, and returns the earlier setting.
 bool nogpuExchangePerThreadDefault(bool perThread);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/exec/kernel_facts.hpp"
 #include "driver/function_attributes.hpp"
 #include "support/log.hpp"
 
@@ -123,6 +124,7 @@ void initializeSegment(const ptx::Program& program, ptx::Segment segment, const 
                        ptx::SegmentAddresses addresses) {
   const std::uint64_t start = segment == ptx::Segment::Managed ? addresses.managed : addresses.device;
   program.initialize(segment, memory.bytes + (start - memory.address), addresses);
+  if (memory.watch) memory.watch->holdVariables(device::variablesOf(program, segment, start));
 }
 
 }  // namespace nogpu::driver

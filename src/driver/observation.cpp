@@ -69,7 +69,9 @@ class ObservedCommand final : public device::Command {
   class Run final : public device::Activity {
    public:
     Run(const ObservedCommand& command, Activity& real)
-        : Activity(real.context(), real.priority()), command_(command), real_(real) {}
+        : Activity(real.context(), real.priority()), command_(command), real_(real) {
+      setOrder(real.order());
+    }
 
     void end() {
       if (!isSkipped_) command_.noteRun(start_);

@@ -118,13 +118,17 @@ CUdeviceptr Pool::allocate(const Queue& queue, std::uint64_t size) {
       .device = placement.device,
       .origin = device::Origin::Pool,
       .source = std::make_shared<Lease>(shared_from_this(), piece.region)};
-  return state().heap.adopt(request, piece.range.address, bytes, piece.region->range())->address;
+  const auto allocation = state().heap.adopt(request, piece.range.address, bytes, piece.region->range());
+  if (const auto& watch = allocation->watch) {
+    if (properties.handleTypes != CU_MEM_HANDLE_TYPE_NONE) watch->assumeWritten();
+    queue.submit({device::makeNote([watch](abi::Order& order) { watch->beginIn(order); })});
+  }
+  return allocation->address;
 }
 
 void Pool::free(const std::shared_ptr<device::Allocation>& allocation, const Queue* queue) {
-  require(state().heap.free(*allocation));
-  // Earlier work in the stream may still use the pages.
-  const auto freed = queue != nullptr ? queue->submit({device::makeAction([allocation] {})}) : nullptr;
+  if (queue == nullptr) require(state().heap.free(*allocation));
+  const auto freed = queue != nullptr ? queue->free(allocation) : nullptr;
   if (!isImported()) allocator_.give(allocation->range(), queue != nullptr ? queue->stream->id : 0, freed);
 }
 
@@ -239,10 +243,15 @@ CUdeviceptr Pool::importPointer(const CUmemPoolPtrExportData& data) {
                                           .device = placement.device,
                                           .origin = device::Origin::Pool,
                                           .source = std::make_shared<Lease>(shared_from_this(), pages)};
-  return heap
-      .adopt(request, pages->address(), heap.space().place(placement.owner(), pages->address()),
-             pages->mapping())
-      ->address;
+  const auto allocation = heap.adopt(
+      request, pages->address(), heap.space().place(placement.owner(), pages->address()), pages->mapping());
+  if (allocation->watch) {
+    allocation->watch->assumeWritten();
+    const abi::OrderPtr now = abi::eventSink->makeOrder();
+    allocation->watch->beginIn(*now);
+    now->showToHost();
+  }
+  return allocation->address;
 }
 
 std::shared_ptr<Pool> poolOf(const device::Allocation& allocation) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/queue/commands.hpp"
 #include "driver/graph/capture.hpp"
 #include "driver/green_context.hpp"
 #include "machine/attributes.hpp"
@@ -41,6 +42,12 @@ std::shared_ptr<abi::SchedulingPolicy> Queue::policy() const {
 device::TaskPtr Queue::submit(device::Submission submission) const {
   if (capturing()) refuseCapture(*this, "this call");
   return context->streams().submit(stream, std::move(submission));
+}
+
+device::TaskPtr Queue::free(const std::shared_ptr<device::Allocation>& allocation) const {
+  if (allocation->watch) allocation->watch->expectEnd();
+  require(state().heap.free(*allocation));
+  return submit({device::makeNote([allocation](abi::Order& order) { allocation->watch->endIn(order); })});
 }
 
 bool& defaultStreamIsPerThread() {

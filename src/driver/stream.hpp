@@ -48,6 +48,8 @@ struct Queue {
   bool capturing() const { return stream->capturing; }
   // A capturing stream refuses it: work that can be captured goes to graph/capture.hpp instead.
   device::TaskPtr submit(device::Submission submission) const;
+  // Keeps its pages for the stream's earlier work, until the task that it gives.
+  device::TaskPtr free(const std::shared_ptr<device::Allocation>& allocation) const;
   std::vector<device::TaskPtr> pending() const { return context->streams().pending(*stream); }
   void waitFor(const device::TaskPtr& task) const { context->waitFor({&task, 1}); }
 };

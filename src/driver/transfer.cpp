@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/array.hpp"
+#include "driver/bad_address.hpp"
 #include "driver/graph/capture.hpp"
 #include "driver/observation.hpp"
 #include "machine/attributes.hpp"
@@ -57,9 +58,9 @@ std::byte* reachMapped(const device::Allocation& first, device::AddressRange byt
     fail(CUDA_ERROR_INVALID_VALUE,
          "a copy or fill cannot use a multicast address: only multimem operations can");
   }
-  fail(CUDA_ERROR_INVALID_VALUE,
-       "device {} cannot {} all of {} mapped bytes: cuMemMap and cuMemSetAccess must cover them", device,
-       role == Role::Destination ? "write" : "read", bytes.size);
+  refuseAddress(bytes.address,
+                "device {} cannot {} all of {} mapped bytes: cuMemMap and cuMemSetAccess must cover them",
+                device, role == Role::Destination ? "write" : "read", bytes.size);
 }
 
 bool wantsSynchronousCopies(const Context& context, const Side& side) {
@@ -98,16 +99,16 @@ Side resolveSide(const Operand& operand, device::Extent extent, CUdevice device,
   auto allocation = heap.find(operand.address);
   if (!allocation || allocation->kind == MemoryKind::Internal) {
     if (operand.type == CU_MEMORYTYPE_DEVICE || heap.space().range().holds(operand.address, 1)) {
-      fail(CUDA_ERROR_INVALID_VALUE, "the {} is not memory from a CUDA allocation, but {}", name,
-           heap.describe(device, operand.address));
+      refuseAddress(operand.address, "the {} is not memory from a CUDA allocation, but {}", name,
+                    heap.describe(device, operand.address));
     }
     return {{device::toPointer(operand.address), operand.rowPitch, operand.slicePitch}};
   }
   const std::uint64_t offset = operand.address - allocation->address;
   const bool mapped = allocation->origin == device::Origin::Mapped;
   if (!mapped && !allocation->range().holds(operand.address, span)) {
-    fail(CUDA_ERROR_INVALID_VALUE, "the {} is too small: {} bytes from offset {} of a {}-byte allocation",
-         name, span, offset, allocation->size);
+    refuseAddress(operand.address, "the {} is too small: {} bytes from offset {} of a {}-byte allocation",
+                  name, span, offset, allocation->size);
   }
   std::byte* first =
       mapped ? reachMapped(*allocation, {operand.address, span}, device, role) : allocation->bytes + offset;

@@ -57,6 +57,9 @@ struct LinkedModules {
   std::array<SegmentLayout, 2> segments;
   std::uint64_t constantBytes = 0;  // .const variables come first in the device segment
   std::uint32_t reservedSharedBytes = 0;
+  // For --check: gaps lie between variables, so that an overrun does not land in the next one.
+  bool guardsVariables = false;
+  std::uint64_t constantGuardBytes = 0;
 
   std::string hash;
   std::vector<KernelInfo> kernels;

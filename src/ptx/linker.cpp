@@ -103,6 +103,11 @@ void assignTokens(LinkedModules& linked) {
   }
 }
 
+// Both keep the alignment that a variable has by chance.
+constexpr std::uint64_t kVariableGuardBytes = 256;
+constexpr std::uint64_t kSharedGuardBytes = 1024;
+constexpr std::size_t kMostGuardedSharedVariables = 128;
+
 void placeVariables(LinkedModules& linked, StateSpace space) {
   std::unordered_map<const LinkedModule*, std::uint64_t> bytesOfFile;
   for (LinkedVariable& variable : linked.variables) {
@@ -110,7 +115,9 @@ void placeVariables(LinkedModules& linked, StateSpace space) {
     variable.segment = variable.syntax->managed ? Segment::Managed : Segment::Device;
     SegmentLayout& segment = linked.segments[static_cast<std::size_t>(variable.segment)];
     variable.offset = alignUp(segment.size, variable.syntax->alignment);
-    segment.size = variable.offset + std::max<std::uint64_t>(variable.syntax->size, 1);
+    const std::uint64_t guard = linked.guardsVariables ? kVariableGuardBytes : 0;
+    segment.size = variable.offset + std::max<std::uint64_t>(variable.syntax->size, 1) + guard;
+    if (space == StateSpace::Const) linked.constantGuardBytes += guard;
     segment.alignment = std::max<std::uint64_t>(segment.alignment, variable.syntax->alignment);
     const std::uint64_t used = bytesOfFile[variable.owner] += variable.syntax->size;
     if (segment.size > kMaxSegmentBytes) reject(variable, "the variables are too large");
@@ -240,13 +247,16 @@ KernelLayout layOutKernel(const LinkedModules& linked, const LinkedFunction& ker
   const std::uint64_t limit = plain ? kMaxStaticSharedBytes : kMaxSpecificSharedBytes;
   std::uint64_t end = linked.reservedSharedBytes;
   std::uint64_t dynamicAlignment = 1;
+  std::uint64_t guards = 0;
   for (const LinkedVariable* variable : shared) {
     if (!variable->defined()) {
       dynamicAlignment = std::max<std::uint64_t>({dynamicAlignment, variable->syntax->alignment, 16});
       continue;
     }
     end = alignUp(end, variable->syntax->alignment);
-    layout.sharedAddresses[variable] = end;
+    layout.sharedAddresses[variable] = end + guards;
+    if (linked.guardsVariables && layout.sharedAddresses.size() <= kMostGuardedSharedVariables)
+      guards += kSharedGuardBytes;
     end += variable->syntax->size;
   }
   end = alignUp(end, dynamicAlignment);
@@ -255,7 +265,7 @@ KernelLayout layOutKernel(const LinkedModules& linked, const LinkedFunction& ker
                                kernel.syntax->name, end - linked.reservedSharedBytes, limit));
   }
   layout.staticSharedBytes = end - linked.reservedSharedBytes;
-  layout.dynamicSharedAddress = end;
+  layout.dynamicSharedAddress = end += guards;
   for (const LinkedVariable* variable : shared) layout.sharedAddresses.try_emplace(variable, end);
   return layout;
 }

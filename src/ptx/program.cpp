@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "machine/checks.hpp"
 #include "ptx/linked.hpp"
 #include "ptx/parse/lexer.hpp"
 #include "support/hash.hpp"
@@ -19,21 +20,22 @@ KernelInfo describeKernel(const LinkedModules& linked, const LinkedFunction& ker
   const Function& function = *kernel.syntax;
   const Module& module = *kernel.owner->syntax;
   const KernelLayout layout = layOutKernel(linked, kernel);
-  KernelInfo info{.name = std::string(function.name),
-                  .staticSharedBytes = layout.staticSharedBytes,
-                  .firstSharedAddress = 0,
-                  .dynamicSharedAddress = layout.dynamicSharedAddress,
-                  .constantBytes = static_cast<std::uint32_t>(linked.constantBytes),
-                  .maxThreads = function.maxThreads,
-                  .requiredThreads = function.requiredThreads,
-                  .requiredCluster = function.requiredCluster,
-                  .maxClusterBlocks = function.maxClusterBlocks,
-                  .explicitCluster = function.explicitCluster,
-                  .blocksAreClusters = function.blocksAreClusters,
-                  .maxRegisters = function.maxRegisters,
-                  .ptxVersion = module.version,
-                  .target = module.target,
-                  .index = linked.kernels.size()};
+  KernelInfo info{
+      .name = std::string(function.name),
+      .staticSharedBytes = layout.staticSharedBytes,
+      .firstSharedAddress = 0,
+      .dynamicSharedAddress = layout.dynamicSharedAddress,
+      .constantBytes = static_cast<std::uint32_t>(linked.constantBytes - linked.constantGuardBytes),
+      .maxThreads = function.maxThreads,
+      .requiredThreads = function.requiredThreads,
+      .requiredCluster = function.requiredCluster,
+      .maxClusterBlocks = function.maxClusterBlocks,
+      .explicitCluster = function.explicitCluster,
+      .blocksAreClusters = function.blocksAreClusters,
+      .maxRegisters = function.maxRegisters,
+      .ptxVersion = module.version,
+      .target = module.target,
+      .index = linked.kernels.size()};
   if (!layout.usesReservedShared) info.firstSharedAddress = linked.reservedSharedBytes;
   for (const LinkedFunction* caller : layout.functions) {
     for (const LinkedFunction* callee : caller->callees) {
@@ -93,7 +95,8 @@ std::uint64_t addressOf(const Relocation& relocation, const LinkedModule& module
 Program::Program(std::vector<std::string> texts, std::uint32_t reservedSharedBytes)
     : modules_(std::make_unique<LinkedModules>()) {
   modules_->reservedSharedBytes = reservedSharedBytes;
-  std::string hashes = std::to_string(reservedSharedBytes);
+  modules_->guardsVariables = machine::checks().has(machine::CheckKind::Memory);
+  std::string hashes = std::to_string(reservedSharedBytes) + (modules_->guardsVariables ? "g" : "");
   for (std::string& text : texts) {
     hashes += contentHash(text);
     std::string label = texts.size() == 1 ? "PTX" : fmt::format("PTX file {}", modules_->modules.size() + 1);

@@ -7,6 +7,7 @@
 #include <array>
 #include <set>
 
+#include "machine/checks.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
@@ -102,6 +103,7 @@ Command compilerCommand(const std::vector<std::string>& arguments, const machine
   // So that a fault can name its source line.
   if (!hasAny({"-G", "--device-debug", "-lineinfo", "--generate-line-info"}))
     command.emplace_back("-lineinfo");
+  if (machine::readChecks().any() && !hasAny({"-g", "--debug"})) command.emplace_back("-g");
   return command;
 }
 

@@ -10,6 +10,7 @@
 #include "codegen/llvm/lower/lower.hpp"
 #include "codegen/llvm/passes.hpp"
 #include "codegen/llvm/vector/vector_engine.hpp"
+#include "codegen/llvm/watch/watch.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -37,6 +38,8 @@ class Compilation {
     LoweredKernel lowered = lowerKernel(program, kernel, module_);
     entry_ = lowered.entry;
     object_.sites = std::move(lowered.sites);
+    siteFacts_ = std::move(lowered.siteFacts);
+    if (variant.watching != Watching::None) watchFrames(lowered);
     object_.traits.stackAlignment = lowered.stackAlignment;
     object_.traits.stackBytes = alignUp(lowered.stackBytes, lowered.stackAlignment);
     object_.traits.unboundedStack = lowered.unboundedStack;
@@ -81,8 +84,11 @@ class Compilation {
     target_.runPasses(module_, "always-inline,globaldce");
     GroupLayout layout;
     prepare(layout);
-    for (Function* function : definedFunctions())
+    for (Function* function : definedFunctions()) {
+      if (variant_.watching != Watching::None)
+        expandWatches(*function, watchEvents(*function, function == entry_, siteFacts_), variant_.watching);
       expandForExactEngine(*function, function == entry_, variant_, object_.traits);
+    }
     finishStage("expanded");
     target_.runPasses(module_, kOptimizeExact);
   }
@@ -113,7 +119,7 @@ class Compilation {
   }
 
   void prepare(GroupLayout& layout) {
-    layout.defersCopies = variant_.seeded;
+    layout.defersCopies = variant_.seeded || variant_.watching != Watching::None;
     if (!object_.traits.unboundedStack) layout.stackBytes = object_.traits.stackBytes;
     for (Function* function : definedFunctions()) expandThreadIndexes(*function, function == entry_, layout);
     target_.runPasses(module_, kTidy);
@@ -126,6 +132,9 @@ class Compilation {
         object_.traits.usesParamWindow |=
             call.op() == Op::Special && static_cast<Special>(call.detail()) == Special::ParamWindow;
         object_.traits.signalsDependents |= call.op() == Op::Signal;
+        object_.traits.copiesAsynchronously |=
+            call.op() == Op::Routine &&
+            static_cast<abi::Routine>(call.detail()) == abi::Routine::Asynchronous;
       }
     }
   }
@@ -166,6 +175,7 @@ class Compilation {
   Module module_;
   Function* entry_ = nullptr;
   KernelObject object_;
+  std::vector<abi::SiteFacts> siteFacts_;
 };
 
 }  // namespace

@@ -40,6 +40,7 @@ enum class Op : std::uint8_t {
   Poll,    // PollDetail: iteration
   Budget,  //
   Count,   // instructions
+  Watch,   // abi::WatchedEvent: condition, abi::WatchedAccess, two operands
 };
 
 struct Access {

@@ -143,8 +143,8 @@ Value* ThreadOps::atomic(Space space, AtomicOp op, Value* address, Value* value,
                           accessDetail(space, Ordering::Strong, 1, op), operands);
 }
 
-void ThreadOps::fence(bool beyondBlock) {
-  ThreadCall::emit(builder_, Op::Fence, builder_.getVoidTy(), 0, beyondBlock ? 1 : 0);
+void ThreadOps::fence(bool beyondBlock, unsigned site) {
+  ThreadCall::emit(builder_, Op::Fence, builder_.getVoidTy(), site, beyondBlock ? 1 : 0);
 }
 
 Value* ThreadOps::barrier(BarrierOp op, Value* id, Value* threads, Value* predicate, unsigned site) {

@@ -111,7 +111,8 @@ class ThreadOps {
   // Sequentially consistent; gives the old value. Only CompareExchange (i16, i32, i64) takes `expected`.
   llvm::Value* atomic(Space space, AtomicOp op, llvm::Value* address, llvm::Value* value,
                       llvm::Value* expected, unsigned site);
-  void fence(bool beyondBlock);
+  // The checkers ignore one that has no site.
+  void fence(bool beyondBlock, unsigned site = ~0U);
 
   // `threads` is 0 for the whole block. Gives an i32: the count, or 0 or 1. Sync and Arrive take no
   // predicate.

@@ -5,6 +5,7 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 
+#include "abi/async_operations.hpp"
 #include "codegen/llvm/passes.hpp"
 
 namespace nogpu::codegen {
@@ -96,11 +97,21 @@ bool endsByCounting(const Loop& loop, const DominatorTree& dominators) {
   return !exiting.empty() && all_of(exiting, runsEveryTrip) && Dependencies(loop, exiting).areOnlyCounters();
 }
 
+// It lands all that it can at once, so a second call does nothing.
+bool advancesMbarrier(ThreadCall call) {
+  if (call.op() != Op::Routine || static_cast<abi::Routine>(call.detail()) != abi::Routine::Asynchronous)
+    return false;
+  const auto* detail = dyn_cast<ConstantInt>(call.operand(0));
+  return detail != nullptr && std::bit_cast<abi::AsyncDetail>(detail->getZExtValue()).operation ==
+                                  abi::AsyncOperation::AdvanceBarrier;
+}
+
 // Whether a trip that finds memory unchanged changes nothing itself, as when it waits for a flag or a lock.
 bool isFutile(const Loop& loop) {
   const auto isIdle = [](Instruction& instruction) {
     const auto call = ThreadCall::match(&instruction);
     if (!call) return !instruction.mayReadOrWriteMemory();
+    if (advancesMbarrier(*call)) return true;
     if (call->op() != Op::Atomic)
       return !is_contained({Op::Store, Op::Routine, Op::WarpRoutine, Op::Texture, Op::Time, Op::Barrier},
                            call->op());

@@ -6,6 +6,7 @@
 #include "abi/matrix_descriptor.hpp"
 #include "device/async/mbarrier.hpp"
 #include "device/async/tensor_box.hpp"
+#include "device/async/watched_copy.hpp"
 #include "device/exec/set_bits.hpp"
 #include "support/error.hpp"
 
@@ -101,6 +102,7 @@ class Operation {
   }
 
   void issue(CopyGroup group, Transfer transfer) const {
+    watchCopy(transfer, group == CopyGroup::Bulk);
     if (detail_.isDeferred) return pending_.addToGroup(owner(group), std::move(transfer));
     transfer.land();
   }
@@ -117,6 +119,7 @@ class Operation {
     const std::uint32_t offset = memory_.locate(address, kBarrier).offset;
     for (const unsigned rank : ranksIn(blocks)) {
       std::uint64_t& word = *memory_.barrier({rank, offset});
+      watchCopy({}, true, &word);
       word = changedMbarrier(word, change);
     }
   }
@@ -157,6 +160,7 @@ class Operation {
     for (const unsigned rank : ranksIn(blocks)) {
       Transfer transfer = make(SharedPlace{rank, place.offset});
       std::uint64_t* word = memory_.barrier({signalled(rank), barrier.offset});
+      watchCopy(transfer, true, word);
       if (detail_.isDeferred) {
         changedMbarrier(*word, {});  // so that a missing initialisation is blamed on this line
         pending_.addWithSignal({signalled(rank), word}, std::move(transfer));

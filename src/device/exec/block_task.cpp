@@ -9,6 +9,7 @@
 #include "device/exec/lane_access.hpp"
 #include "device/routines/warp_routines.hpp"
 #include "device/texture/access.hpp"
+#include "support/source_paths.hpp"
 
 namespace nogpu::device {
 namespace {
@@ -17,6 +18,7 @@ namespace fiber = boost::context::detail;
 
 constexpr std::int32_t kLoopBudget = 1 << 15;
 constexpr std::size_t kRuntimeStackBytes = 6144;  // for abi::Calls
+constexpr std::size_t kCheckerStackBytes = std::size_t{96} * 1024;
 // Host frames are larger than a GPU's, and hold registers that a GPU would not spill.
 constexpr std::size_t kRecursionBaseBytes = std::size_t{128} * 1024;
 constexpr std::size_t kHostBytesPerStackByte = 32;
@@ -24,13 +26,18 @@ constexpr std::size_t kHostBytesPerStackByte = 32;
 constexpr std::uint64_t kSharedGranuleBytes = 256;
 
 std::size_t fixedStackBytes(const Executable& executable) {
-  return executable.code->hostStackBytes() + kRuntimeStackBytes;
+  return executable.code->hostStackBytes() + (executable.facts ? kCheckerStackBytes : kRuntimeStackBytes);
+}
+
+// The checkers put gaps in each frame.
+std::uint32_t stackLimit(const Launch& launch) {
+  return launch.stackLimitBytes * (abi::eventSink != nullptr ? 3 : 1);
 }
 
 std::size_t hostStackBytes(const BlockPlace& place) {
   if (!place.executable.object.traits.unboundedStack) return fixedStackBytes(place.executable);
   return (2 * fixedStackBytes(place.executable)) + kRecursionBaseBytes +
-         (kHostBytesPerStackByte * place.grid.launch().stackLimitBytes);
+         (kHostBytesPerStackByte * stackLimit(place.grid.launch()));
 }
 
 std::uint64_t nowInNanoseconds() {
@@ -84,7 +91,7 @@ BlockTask::BlockTask(const BlockPlace& place, const abi::Calls& calls)
   c.unmapped = view.window() - (abi::kWindowGuardBytes / 2);
   c.stackBytes = traits().stackBytes;
   if (traits().unboundedStack)
-    c.stackBytes = alignUp(c.stackBytes + launch.stackLimitBytes, traits().stackAlignment);
+    c.stackBytes = alignUp(c.stackBytes + stackLimit(launch), traits().stackAlignment);
   c.localBytes = c.stackBytes * launch.block.count();
   c.sharedBytes =
       alignUp(launch.code->info().dynamicSharedAddress + launch.dynamicSharedBytes, kSharedGranuleBytes);
@@ -106,6 +113,8 @@ BlockTask::BlockTask(const BlockPlace& place, const abi::Calls& calls)
   c.local = memory_->host() + localOffset;
   if (traits().usesParamWindow) std::memcpy(memory_->host(), c.parameters, launch.parameters.size());
 
+  if (grid().watch() != nullptr) watch_ = grid().watch()->watchBlock(c, cluster_.checkerState());
+  c.watch = watch_.get();
   catcher_ = {c.window, [](void* self) { static_cast<BlockTask*>(self)->escapeAccessFault(); }, this};
   refillBudget();
 }
@@ -160,6 +169,7 @@ bool BlockTask::advanceBlock() {
   }
   if (!follows || ++sm_ == sms_.size()) sm_ = ((index * cluster_.blocks()) + c.clusterRank) % sms_.size();
   c.smId = sms_[sm_];
+  if (watch_) watch_->beginBlock(index);
   return true;
 }
 
@@ -184,7 +194,8 @@ BlockTask::FiberState BlockTask::resume(FiberState state, std::byte* stackTop) {
     catcher = nullptr;
     if (accessFaulted_) {
       const AccessFault fault = explainAccessFault(context_, grid().launch().context->memory());
-      faultAt(fault.lane, context_.access.tag.site, fault.code, fault.what);
+      faultAt(fault.lane, context_.access.tag.site, fault.code, fault.what,
+              addressOf(context_.access, fault.lane));
     }
     if (errand_.call == nullptr) return state;
     std::exchange(errand_.call, nullptr)(errand_.work);
@@ -205,10 +216,12 @@ std::string BlockTask::describeThread(unsigned thread, unsigned site) const {
   const Dim3 id = context_.blockSize.locate(thread);
   const std::vector<std::string>& sites = executable().object.sites;
   return fmt::format("block ({},{},{}), thread ({},{},{}){}", block.x, block.y, block.z, id.x, id.y, id.z,
-                     site < sites.size() ? ", at " + sites[site] : "");
+                     site < sites.size() ? fmt::format(", at {}", withoutFolders(sites[site])) : "");
 }
 
-void BlockTask::faultAt(unsigned lane, unsigned site, CUresult code, std::string_view what) const {
+void BlockTask::faultAt(unsigned lane, unsigned site, CUresult code, std::string_view what,
+                        std::uint64_t address) const {
+  if (watch_) watch_->fault(site, code, what, address);
   fail(code, "{}\n  in {}", what, describeThread((context_.group * traits().groupSize) + lane, site));
 }
 
@@ -219,6 +232,7 @@ std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine r
     const ThreadPosition caller{context_.blockIndex, context_.blockSize.locate(thread)};
     ExecutionContext& execution = *grid().launch().context;
     try {
+      if (watch_) watch_->beginRoutine(site, routine, context_.routineArguments);
       if (routine == abi::Routine::Asynchronous) {
         const auto cancel = [&] { return grid().cancelNextCluster(); };
         runAsyncOperation(context_.routineArguments,
@@ -228,6 +242,7 @@ std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine r
       } else {
         result = execution.routines().run(routine, context_.routineArguments, caller);
       }
+      if (watch_) watch_->endRoutine(routine, result);
     } catch (const Error& error) {
       faultAt(lane, site, error.code(), error.what());
     }
@@ -246,7 +261,9 @@ void BlockTask::runWarpRoutine(unsigned site, std::uint32_t lanes, std::uint32_t
   // So that a fault's lane counts from the start of the warp.
   const std::uint32_t group = context_.group;
   context_.group -= group % (abi::kWarpSize / traits().groupSize);
+  if (watch_) watch_->joinWarp();
   device::runWarpRoutine(static_cast<abi::WarpRoutine>(routine), detail, site, words, context_);
+  if (watch_) watch_->joinWarp();
   context_.group = group;
   context_.access.lanes = 1;
 }

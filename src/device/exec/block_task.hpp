@@ -3,6 +3,7 @@
 #include <boost/context/detail/fcontext.hpp>
 #include <span>
 
+#include "abi/block_watch.hpp"
 #include "device/exec/access_faults.hpp"
 #include "device/exec/cluster.hpp"
 #include "device/exec/grid_task.hpp"
@@ -71,11 +72,14 @@ class BlockTask : public GridTask {
   void refillBudget();
   // "block (0,0,0), thread (1,0,0), at a.cu:3"
   std::string describeThread(unsigned thread, unsigned site) const;
-  [[noreturn]] void faultAt(unsigned lane, unsigned site, CUresult code, std::string_view what) const;
+  [[noreturn]] void faultAt(unsigned lane, unsigned site, CUresult code, std::string_view what,
+                            std::uint64_t address = 0) const;
 
   Context& context() { return context_; }
   const codegen::KernelTraits& traits() const { return executable().object.traits; }
   Cluster& cluster() { return cluster_; }
+  // Null without --check.
+  abi::BlockWatch* watch() const { return watch_.get(); }
   void callEntry() { entry_(&context_); }
   StackPool::Shelf& stacks() { return stacks_; }
 
@@ -103,6 +107,7 @@ class BlockTask : public GridTask {
   abi::KernelEntry entry_;
   StackPool::Shelf& stacks_;
   std::optional<BlockMemoryPool::Lease> memory_;  // parameters, and then local memory
+  std::unique_ptr<abi::BlockWatch> watch_;
   FaultCatcher catcher_;
   FiberState workerState_ = nullptr;
   Errand errand_;

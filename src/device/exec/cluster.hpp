@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include "abi/kernel_context.hpp"
 #include "device/async/pending_copies.hpp"
 #include "device/exec/block_memory.hpp"
@@ -19,6 +20,7 @@ class Cluster {
   std::byte* shared(unsigned rank) const { return memory_.host() + offsetOf(rank); }
 
   PendingCopies& pendingCopies() { return pendingCopies_; }
+  std::shared_ptr<void>& checkerState() { return checkerState_; }
 
   // The cluster's barrier. It waits for no thread that has exited.
   std::uint64_t phase() const { return phase_; }
@@ -47,6 +49,7 @@ class Cluster {
   unsigned exited_ = 0;
   std::uint64_t phase_ = 0;
   PendingCopies pendingCopies_;
+  std::shared_ptr<void> checkerState_;
 };
 
 }  // namespace nogpu::device

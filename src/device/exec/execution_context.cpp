@@ -27,6 +27,7 @@ bool ExecutionContext::abort(const Error& cause) {
   if (state_->abortCause) return false;
   state_->abortCause = cause;
   state_->aborted = true;
+  if (abi::eventSink != nullptr) abi::eventSink->contextFailed();
   return true;
 }
 

@@ -43,6 +43,10 @@ Grid::Grid(Launch launch)
 void Grid::begin(std::function<void(std::optional<Error>)> done, Overlap overlap) {
   done_ = std::move(done);
   overlap_ = std::move(overlap);
+  if (overlap_.order != nullptr) {
+    watch_ = overlap_.order->runKernel({executable_.load()->facts, launch_.grid, launch_.block, clusterSize(),
+                                        launch_.context->memory().window()});
+  }
   started_ = std::chrono::steady_clock::now();
 }
 
@@ -126,6 +130,7 @@ std::unique_ptr<Task> Grid::startTask(Worker& worker) {
 void Grid::finish() {
   recordUsage(*executable_, elapsed());
   overlap_ = {};
+  watch_.reset();
   workspace_.reset();
   if (!deviceRuntime_) return std::exchange(done_, nullptr)(launch_.context->abortCause());
   std::exchange(deviceRuntime_, nullptr)

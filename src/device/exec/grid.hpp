@@ -34,6 +34,7 @@ class Grid : public Job {
   std::uint64_t id() const { return id_; }
   std::uint64_t workspaceAddress() const { return workspace_ ? workspace_->address() : 0; }
   DeviceRuntime& deviceRuntime();
+  abi::KernelWatch* watch() const { return watch_.get(); }
   const abi::SmPlaces& places() const { return policy() ? policy()->places() : launch_.context->allSms(); }
 
   ClusterRange claim();
@@ -60,6 +61,9 @@ class Grid : public Job {
   std::uint64_t claimedParts() const override { return nextCluster_; }
   bool hasRoomBeside(std::size_t resident) override;
   std::string describeStall() override;
+  void noteDeadlock(const Task& task) override {
+    if (watch_) watch_->deadlock(task.describeWait());
+  }
   bool hostCanWake() const override { return launch_.context->memory().sharesMemory(); }
   // Says why, naming the kernel, and makes the error sticky.
   void abort(const Error& cause) override;
@@ -82,6 +86,7 @@ class Grid : public Job {
   std::chrono::steady_clock::time_point started_;
   std::atomic<std::int64_t> recordedUntil_ = 0;  // nanoseconds from the start
   Overlap overlap_;
+  std::shared_ptr<abi::KernelWatch> watch_;
   std::atomic<std::uint64_t> signalledBlocks_ = 0;
   std::unique_ptr<std::mt19937_64> random_;
   std::mutex deviceRuntimeMutex_;

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "codegen/kernel_cache.hpp"
+#include "device/exec/kernel_facts.hpp"
 #include "device/exec/own_threads.hpp"
+#include "machine/checks.hpp"
 #include "machine/settings.hpp"
 #include "support/demangle.hpp"
 #include "support/log.hpp"
@@ -35,16 +37,25 @@ UsageList& usageList() {
   return *list;
 }
 
+codegen::Watching watching() {
+  using enum codegen::Watching;
+  const machine::Checks checks = machine::checks();
+  if (checks.has(machine::CheckKind::Init)) return Values;
+  if (checks.followsOrder()) return Accesses;
+  return checks.any() ? Bounds : None;
+}
+
 Variant exactVariant(const Launch& launch) {
   return {.registeredHostMemory = launch.context->memory().hasRegisteredHostMemory(),
           .seeded = machine::settings().seed.has_value(),
-          .countsInstructions = machine::settings().countsInstructions};
+          .countsInstructions = machine::settings().countsInstructions,
+          .watching = watching()};
 }
 
 // A seed varies the order of lanes too, which only the exact engine can do.
 bool choosesByItself(const Launch& launch) {
   return machine::settings().engine == machine::EngineChoice::Auto && !machine::settings().seed &&
-         launch.block.count() >= kSmallestBlockWorthVectorCode;
+         abi::eventSink == nullptr && launch.block.count() >= kSmallestBlockWorthVectorCode;
 }
 
 }  // namespace
@@ -59,7 +70,8 @@ KernelCode::KernelCode(std::shared_ptr<const ptx::Program> program, const ptx::K
 
 const Executable& KernelCode::choose(const Launch& launch) {
   std::unique_lock lock(mutex_);
-  const bool isForced = machine::settings().engine == machine::EngineChoice::Vector;
+  const bool isForced =
+      machine::settings().engine == machine::EngineChoice::Vector && abi::eventSink == nullptr;
   if (!isForced && !choosesByItself(launch)) return findOrCompile(exactVariant(launch));
   const Variant variant = vectorVariant(launch);
   const std::uint64_t threads = std::min(launch.grid.count(), kThreadsWorthWaiting) * launch.block.count();
@@ -149,6 +161,8 @@ const Executable& KernelCode::add(const Variant& variant, codegen::KernelObject 
   executable.variant = variant;
   executable.object = std::move(object);
   if (executable.object.declined.empty()) executable.code.emplace(std::exchange(executable.object.elf, {}));
+  if (variant.watching != codegen::Watching::None)
+    executable.facts = factsOf(*program_, kernel_, executable.object);
   if (variant.engine == Engine::Vector) {
     const std::scoped_lock lock(usage_->mutex);
     usage_->lanes = executable.code ? executable.object.traits.groupSize : 0;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "abi/event_sink.hpp"
 #include "codegen/kernel_object.hpp"
 #include "codegen/loaded_code.hpp"
 #include "device/exec/launch.hpp"
@@ -17,7 +18,8 @@ namespace nogpu::device {
 struct Executable {
   codegen::Variant variant;
   codegen::KernelObject object;
-  std::optional<codegen::LoadedCode> code;  // empty if declined
+  std::optional<codegen::LoadedCode> code;        // empty if declined
+  std::shared_ptr<const abi::KernelFacts> facts;  // only for the checkers
 };
 
 // What --stats reports. It outlives the kernel's module.

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "abi/event_sink.hpp"
 #include "abi/scheduling_policy.hpp"
 #include "device/device_view.hpp"
 #include "device/routines/routines.hpp"
@@ -86,6 +87,7 @@ struct Overlap {
   std::function<void()> signalled;
   // Whether the grids before it have ended, for griddepcontrol.wait.
   std::function<bool()> prerequisitesEnded;
+  abi::Order* order = nullptr;  // under --check
 };
 
 // Runs the grid once on the workers. `done` runs on a worker and must not block; a fault is already logged.

@@ -336,6 +336,7 @@ class Scheduler {
       if (!std::exchange(entry.stallReported, true)) {
         log("{}\n  {}", entry.job->describeStall(), resident.task->describeWait());
       }
+      if (hopeless) entry.job->noteDeadlock(*resident.task);
       if (hopeless)
         entry.job->abort(Error(CUDA_ERROR_LAUNCH_TIMEOUT, "it is stalled, and nothing could wake it"));
     }

@@ -65,6 +65,8 @@ class Job {
   virtual std::uint64_t claimedParts() const { return 0; }
   // Whether one more task fits beside `resident` others. The answer can be slow the first time.
   virtual bool hasRoomBeside(std::size_t /*resident*/) { return true; }
+  // For the checkers: the task is one of those that nothing can wake.
+  virtual void noteDeadlock(const Task& /*task*/) {}
   virtual std::string describeStall() { return {}; }
   virtual bool hostCanWake() const { return true; }
   virtual void abort(const Error& /*cause*/) {}

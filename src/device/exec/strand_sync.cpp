@@ -81,6 +81,7 @@ void StrandTask::checkWarpArrival(unsigned id) {
   warp.atBarrier &= ~passing;
   makeReady(warp, passing);
   Barrier& barrier = barriers_[id];
+  if (watch() != nullptr && barrier.needed != 0) watch()->warpArrived(id, &warp - warps_.data());
   barrier.arrivals += abi::kWarpSize;
   barrier.arrivedWarps |= warpBit(warp);
   if (warp.atBarrier != 0) barrier.waitingWarps |= warpBit(warp);
@@ -105,6 +106,7 @@ void StrandTask::checkRelease(unsigned id) {
     }
     makeReady(warp, std::exchange(warp.atBarrier, 0));
   }
+  if (watch() != nullptr) watch()->barrierCompleted(id, barrier.waitingWarps, !counted);
   barrier = {};
 }
 

@@ -87,6 +87,7 @@ Task::Step StrandTask::runBlocks() {
       startBlock();
     }
     if (const Step step = runBlock(); step != Step::Finished) return step;
+    if (watch() != nullptr) watch()->endBlock();
   }
 }
 
@@ -123,6 +124,7 @@ Task::Step StrandTask::runBlock() {
   }
   if (liveWarps_ == 0) return Step::Finished;
   if (readyWarps_ == 0 && pollingWarps_ == 0) {
+    grid().noteDeadlock(*this);
     fail(CUDA_ERROR_LAUNCH_TIMEOUT, "a block's threads wait for one another and can never go on\n  {}",
          describeWait());
   }

@@ -70,12 +70,18 @@ class LaunchingGraph::Environment final : public Activity {
   }
 
  private:
-  explicit Environment(Activity& launch) : Activity(launch.context(), launch.priority()), launch_(&launch) {}
+  explicit Environment(Activity& launch) : Activity(launch.context(), launch.priority()), launch_(&launch) {
+    setOrder(launch.order());
+  }
   Environment(Environment& parent, Run run)
       : Activity(parent.context(), parent.priority()),
         parent_(&parent),
         run_(std::move(run)),
-        unfinished_(1) {}
+        unfinished_(1) {
+    if (!parent.order()) return;
+    setOrder(parent.order()->makePart());
+    if (abi::eventSink->callingBlock() != nullptr) order()->submit();
+  }
 
   Environment& addChild(Run run) {
     auto* child = new Environment(*this, std::move(run));
@@ -93,6 +99,7 @@ class LaunchingGraph::Environment final : public Activity {
   // The first tail launch takes its place. Its own come before those that it inherited.
   void handOver() {
     run_.graph->running_ = nullptr;
+    if (order()) parent_->order()->absorb(*order());
     laterTails_.splice(laterTails_.begin(), ownTails_);
     if (laterTails_.empty()) return;
     Run next = std::move(laterTails_.front());

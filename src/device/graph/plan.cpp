@@ -34,6 +34,7 @@ class PlanRun {
  private:
   struct StepRun final : Activity {
     using Activity::place;
+    using Activity::setOrder;
     void finish() override {
       Activity& whole = run->whole_;
       Lists lists;
@@ -69,7 +70,25 @@ class PlanRun {
                       step.priority.value_or(whole.priority()));
       steps_[i].startBlockers.store(step.after.size() + step.overlaps.size(), std::memory_order_relaxed);
       steps_[i].endBlockers.store(step.overlaps.size() + 1, std::memory_order_relaxed);
+      if (whole.order()) steps_[i].setOrder(whole.order()->makePart());
     }
+  }
+
+  void beginOrder(const StepRun& run) const {
+    using Edge = abi::Order::Edge;
+    const Step& step = layout_.steps[&run - steps_.data()];
+    for (const std::uint32_t earlier : step.after) run.order()->follow(steps_[earlier].order(), Edge::End);
+    for (const std::uint32_t earlier : step.overlaps) {
+      for (const Edge edge : {Edge::Signal, Edge::Prerequisite})
+        run.order()->follow(steps_[earlier].order(), edge);
+    }
+    run.order()->begin();
+  }
+
+  void endOrder(const StepRun& run) const {
+    for (const std::uint32_t earlier : layout_.steps[&run - steps_.data()].overlaps)
+      run.order()->absorb(*steps_[earlier].order());
+    whole_.order()->absorb(*run.order());
   }
 
   static void push(StepRun*& list, StepRun& step) { step.next = std::exchange(list, &step); }
@@ -87,6 +106,7 @@ class PlanRun {
       if (lists.ended == nullptr) {
         StepRun& step = pop(lists.ready);
         Command* command = layout_.steps[&step - steps_.data()].command.get();
+        if (step.order()) beginOrder(step);
         if (command == nullptr || command->start(step) == Progress::Finished) noteFinish(step, lists);
       } else if (noteEnd(pop(lists.ended), lists)) {
         delete this;
@@ -111,6 +131,7 @@ class PlanRun {
 
   bool noteEnd(const StepRun& step, Lists& lists) {
     const auto& successors = layout_.successors[&step - steps_.data()];
+    if (step.order()) endOrder(step);
     if (successors.empty()) return --openExits_ == 0;
     for (const Successor successor : successors) {
       StepRun& next = steps_[successor.index];
@@ -155,7 +176,9 @@ std::uint32_t load(const std::uint32_t* condition) { return __atomic_load_n(cond
 class LoopRun final : public Activity {
  public:
   LoopRun(Activity& whole, const std::uint32_t* condition, Command& body)
-      : Activity(whole.context(), whole.priority()), whole_(whole), condition_(condition), body_(body) {}
+      : Activity(whole.context(), whole.priority()), whole_(whole), condition_(condition), body_(body) {
+    setOrder(whole.order());
+  }
 
   void finish() override {
     if (load(condition_) == 0 || context().aborted()) {

@@ -56,6 +56,15 @@ std::byte* AddressSpace::window(int device) {
   return windows_[device];
 }
 
+std::uint64_t AddressSpace::addressOf(const std::byte* place) const {
+  const std::shared_lock lock(mutex_);
+  for (const std::byte* window : windows_) {
+    const std::uint64_t offset = toAddress(place) - toAddress(window);
+    if (window != nullptr && offset < range_.size) return range_.address + offset;
+  }
+  return toAddress(place);
+}
+
 AddressRange AddressSpace::reserve(std::uint64_t size) {
   const std::scoped_lock lock(mutex_);
   const auto address = size < range_.size ? unreserved_.take(size + kGapBytes) : std::nullopt;

@@ -53,6 +53,9 @@ class AddressSpace {
     return who == kHost ? toPointer(address) : window(who) + (address - range_.address);
   }
 
+  // The reverse of place(). Other pointers give their own value.
+  std::uint64_t addressOf(const std::byte* place) const;
+
   // `size` is a multiple of kLargePageBytes. An unmapped gap follows the range, so that overruns fault.
   AddressRange reserve(std::uint64_t size);
   void release(AddressRange range);

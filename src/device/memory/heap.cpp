@@ -15,6 +15,18 @@ namespace {
 
 bool isHostVisible(MemoryKind kind) { return kind != MemoryKind::Device && kind != MemoryKind::Internal; }
 
+abi::MemoryFacts factsOf(const Allocation& allocation) {
+  using Kind = abi::MemoryFacts::Kind;
+  abi::MemoryFacts facts{allocation.address, allocation.size};
+  if (isHostVisible(allocation.kind)) facts.kind = Kind::HostVisible;
+  if (allocation.kind == MemoryKind::Internal) facts.kind = Kind::Internal;
+  if (allocation.origin == Origin::Mapped || allocation.origin == Origin::Opened) facts.kind = Kind::Mapped;
+  facts.mustBeFreed = (facts.kind == Kind::Device || facts.kind == Kind::HostVisible) &&
+                      allocation.kind != MemoryKind::Registered && !allocation.holdsVariables;
+  facts.beginsInStream = allocation.origin == Origin::Pool || allocation.origin == Origin::Graph;
+  return facts;
+}
+
 bool isMapped(AddressRange range) {
   const std::uint64_t page = range.address / getpagesize() * getpagesize();
   return range.end() > range.address && msync(toPointer(page), range.end() - page, MS_ASYNC) == 0;
@@ -34,11 +46,26 @@ void poison(std::byte* bytes, std::uint64_t size) {
 
 Heap::Heap(int deviceCount, std::uint64_t capacity) : space_(deviceCount), arenas_(space_, capacity) {}
 
+std::uint64_t Heap::freeBytes(int device) {
+  std::unique_lock lock(mutex_);
+  auto released = quarantine_.releaseAll();
+  lock.unlock();
+  released.clear();
+  return arenas_.room({MemoryKind::Device, device});
+}
+
+Block Heap::takeBlock(ArenaId arena, std::uint64_t size) {
+  if (!guardsMemory() || arena.kind == MemoryKind::Internal) return arenas_.take(arena, size);
+  if (arenas_.room(arena) < size + kLargePageBytes) freeBytes(arena.device);
+  // A gap follows each larger one anyway.
+  return arenas_.take(arena, size <= kLargePageBytes / 2 ? size + guardBytes(size) : size);
+}
+
 std::shared_ptr<Allocation> Heap::allocate(const AllocationRequest& request) {
   const bool hostVisible = isHostVisible(request.kind);
   const ArenaId arena{request.kind, hostVisible ? 0 : request.device};
   std::byte* const view = hostVisible ? toPointer(space_.range().address) : space_.window(request.device);
-  const Block block = arenas_.take(arena, request.size);
+  const Block block = takeBlock(arena, request.size);
   const std::shared_ptr<Allocation> allocation(
       new Allocation{request, block.range.address, view + (block.range.address - space_.range().address),
                      block.mapping},
@@ -80,12 +107,18 @@ void Heap::registerHostMemory(std::uint64_t address, const AllocationRequest& re
 
 bool Heap::free(const Allocation& allocation) {
   std::shared_ptr<Allocation> removed;  // outlives the lock, because giving pages back is slow
-  const std::scoped_lock lock(mutex_);
+  std::vector<std::shared_ptr<Allocation>> released;
+  std::unique_lock lock(mutex_);
   const auto found = allocations_.find(allocation.address);
   if (found == allocations_.end() || found->second.get() != &allocation) return false;
   removed = std::move(found->second);
   allocations_.erase(found);
   noteRemoval(*removed);
+  if (!removed->watch) return true;
+  if (guardsMemory() && removed->origin == Origin::Allocated && factsOf(*removed).mustBeFreed)
+    released = quarantine_.admit(removed, removed->size);
+  lock.unlock();
+  removed->watch->end();
   return true;
 }
 
@@ -97,7 +130,10 @@ void Heap::freeOwnedBy(std::uint64_t owner) {
       if (allocation->owner == owner) owned.push_back(allocation);
     }
   }
-  for (const auto& allocation : owned) free(*allocation);
+  for (const auto& allocation : owned) {
+    if (allocation->watch) allocation->watch->abandon();
+    free(*allocation);
+  }
 }
 
 std::shared_ptr<Allocation> Heap::find(std::uint64_t address) const {
@@ -170,6 +206,13 @@ std::string Heap::describeUnallocated(std::uint64_t address) const {
 
 void Heap::insert(const std::shared_ptr<Allocation>& allocation) {
   allocation->id = ++lastId_;
+  if (abi::eventSink != nullptr) {
+    abi::MemoryFacts facts = factsOf(*allocation);
+    if (const auto mapping =
+            allocation->origin == Origin::Mapped ? space_.mappingAt(facts.address) : std::nullopt)
+      facts.pages = {MemoryFile::locatorOf(mapping->file).inode, mapping->fileOffset};
+    allocation->watch = abi::eventSink->watchMemory(facts);
+  }
   allocations_.emplace(allocation->address, allocation);
   if (isHostVisible(allocation->kind)) ++hostVisibleCount_;
   if (allocation->kind == MemoryKind::Registered) ++registeredCount_;

@@ -8,8 +8,10 @@
 #include <shared_mutex>
 #include <string>
 
+#include "abi/event_sink.hpp"
 #include "device/memory/arenas.hpp"
 #include "device/memory/managed_hints.hpp"
+#include "device/memory/quarantine.hpp"
 
 namespace nogpu::device {
 
@@ -35,6 +37,7 @@ struct Allocation : AllocationRequest {
   std::uint64_t id = 0;
   std::atomic<bool> synchronousCopies = false;
   ManagedHints hints;
+  std::shared_ptr<abi::MemoryWatch> watch;  // null without --check
 
   AddressRange range() const { return {address, size}; }
   bool isLegacyShareable() const {
@@ -54,7 +57,7 @@ class Heap {
   AddressSpace& space() { return space_; }
   const AddressSpace& space() const { return space_; }
   Arenas& arenas() { return arenas_; }
-  std::uint64_t freeBytes(int device) const { return arenas_.room({MemoryKind::Device, device}); }
+  std::uint64_t freeBytes(int device);
 
   // Throws Error 2.
   std::shared_ptr<Allocation> allocate(const AllocationRequest& request);
@@ -83,6 +86,7 @@ class Heap {
 
  private:
   void insert(const std::shared_ptr<Allocation>& allocation);
+  Block takeBlock(ArenaId arena, std::uint64_t size);
   void noteRemoval(const Allocation& allocation);
   std::string describeUnallocated(std::uint64_t address) const;
 
@@ -90,6 +94,7 @@ class Heap {
   Arenas arenas_;
   mutable std::shared_mutex mutex_;
   std::map<std::uint64_t, std::shared_ptr<Allocation>> allocations_;
+  Quarantine<std::shared_ptr<Allocation>> quarantine_;
   std::uint64_t lastId_ = 0;
   std::array<AddressRange, 64> lastFreed_{};
   std::uint64_t freedCount_ = 0;

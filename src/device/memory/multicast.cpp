@@ -77,7 +77,7 @@ MulticastCopies::~MulticastCopies() {
 }
 
 std::span<std::byte> MulticastCopies::from(std::size_t member, std::uint64_t offset) const {
-  const auto& [gpu, bound] = members_[member];
+  const auto& [gpu, bound, places] = members_[member];
   const auto found = entryAtOrBefore(bound, offset);
   if (found != bound.end() && found->second.empty()) {
     fail(CUDA_ERROR_ILLEGAL_ADDRESS,
@@ -88,6 +88,11 @@ std::span<std::byte> MulticastCopies::from(std::size_t member, std::uint64_t off
          gpu, offset);
   }
   return found->second.subspan(offset - found->first);
+}
+
+abi::PlaceInFile MulticastCopies::placeOf(std::size_t member, std::uint64_t offset) const {
+  const auto [start, place] = *entryAtOrBefore(members_[member].places, offset);
+  return {place.inode, place.offset + (offset - start)};
 }
 
 MulticastObject::MulticastObject(unsigned memberCount, std::uint64_t size, bool shareable)
@@ -220,8 +225,9 @@ std::shared_ptr<const MulticastCopies> MulticastObject::copies() {
   for (const int gpu : record_->members()) fresh->members_.push_back({gpu});
   std::ranges::sort(fresh->members_, {}, &MulticastCopies::Member::gpu);
   for (const Binding& binding : record_->bindings()) {
-    auto& bytes = std::ranges::find(fresh->members_, binding.gpu, &MulticastCopies::Member::gpu)
-                      ->bound[binding.range.address];
+    const auto member = std::ranges::find(fresh->members_, binding.gpu, &MulticastCopies::Member::gpu);
+    member->places[binding.range.address] = {binding.file.inode, binding.fileOffset};
+    auto& bytes = member->bound[binding.range.address];
     try {
       const std::uint64_t inPage = binding.fileOffset % getpagesize();
       const auto pages = mapShared(MemoryFile(binding.file).descriptor(), binding.fileOffset - inPage,

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "abi/event_sink.hpp"
 #include "device/memory/memory_file.hpp"
 #include "device/memory/range_allocator.hpp"
 
@@ -24,12 +25,15 @@ class MulticastCopies {
   std::size_t memberCount() const { return members_.size(); }
   // From `offset` to the end of the member's binding there. Throws Error 700 if it has none.
   std::span<std::byte> from(std::size_t member, std::uint64_t offset) const;
+  // For bytes that from() gives.
+  abi::PlaceInFile placeOf(std::size_t member, std::uint64_t offset) const;
 
  private:
   friend class MulticastObject;
   struct Member {
     int gpu;
     std::map<std::uint64_t, std::span<std::byte>> bound;  // empty where the binder has gone
+    std::map<std::uint64_t, abi::PlaceInFile> places;
   };
 
   std::uint64_t revision_ = 0;

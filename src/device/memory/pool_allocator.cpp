@@ -9,6 +9,11 @@ namespace {
 constexpr std::uint64_t kAlignment = 512;
 constexpr std::uint64_t kChunkBytes = std::uint64_t{32} << 20;
 
+// A gap must not make a pool too small for what it could hold.
+std::uint64_t paddedSize(std::uint64_t size) {
+  return std::min(alignUp(size + guardBytes(size), kAlignment), alignUp(size, kLargePageBytes));
+}
+
 }  // namespace
 
 PoolAllocator::PoolAllocator(Heap& heap, MemoryKind kind, int device, std::uint64_t limit)
@@ -17,7 +22,7 @@ PoolAllocator::PoolAllocator(Heap& heap, MemoryKind kind, int device, std::uint6
 PoolAllocator::Piece PoolAllocator::take(std::uint64_t size, std::uint64_t stream, bool mayWait) {
   if (size > heap_.space().range().size)
     fail(CUDA_ERROR_OUT_OF_MEMORY, "out of memory: {} bytes were asked for", size);
-  const std::uint64_t padded = alignUp(size, kAlignment);
+  const std::uint64_t padded = paddedSize(size);
   const std::scoped_lock lock(mutex_);
   collectFinishedFrees();
   std::optional<Piece> piece = takePending(padded, stream);
@@ -28,8 +33,11 @@ PoolAllocator::Piece PoolAllocator::take(std::uint64_t size, std::uint64_t strea
       grow(padded);
       address = free_.take(padded);
     } catch (const Error&) {
-      if (mayWait) piece = takePending(padded, std::nullopt);
-      if (!piece) throw;
+      endQuarantine();
+      piece = takePending(padded, stream);
+      if (!piece) address = free_.take(padded);
+      if (mayWait && !piece && !address) piece = takePending(padded, std::nullopt);
+      if (!piece && !address) throw;
     }
   }
   if (!piece) piece = Piece{{*address, padded}};
@@ -42,8 +50,20 @@ PoolAllocator::Piece PoolAllocator::take(std::uint64_t size, std::uint64_t strea
 void PoolAllocator::give(AddressRange range, std::uint64_t stream, TaskPtr freed) {
   const std::scoped_lock lock(mutex_);
   usage_.used.current -= range.size;
-  range.size = alignUp(range.size, kAlignment);
-  if (!isPending(freed)) {
+  range.size = paddedSize(range.size);
+  if (!guardsMemory()) return recycle({range, stream, std::move(freed)});
+  for (PendingFree& older : quarantine_.admit({range, stream, std::move(freed)}, range.size))
+    recycle(std::move(older));
+}
+
+void PoolAllocator::endQuarantine() {
+  for (PendingFree& older : quarantine_.releaseAll()) recycle(std::move(older));
+}
+
+void PoolAllocator::recycle(PendingFree given) {
+  AddressRange& range = given.range;
+  const std::uint64_t stream = given.stream;
+  if (!isPending(given.freed)) {
     free_.give(range);
     return;
   }
@@ -54,11 +74,12 @@ void PoolAllocator::give(AddressRange range, std::uint64_t stream, TaskPtr freed
     range = {std::min(range.address, other.range.address), range.size + other.range.size};
     return true;
   });
-  pending_.push_back({range, stream, std::move(freed)});
+  pending_.push_back(std::move(given));
 }
 
 void PoolAllocator::trimTo(std::uint64_t kept) {
   const std::scoped_lock lock(mutex_);
+  endQuarantine();
   releaseIdleChunks([&](std::uint64_t bytes) { return usage_.reserved.current - bytes >= kept; });
 }
 
@@ -111,6 +132,7 @@ void PoolAllocator::grow(std::uint64_t size) {
     return limit_ == 0 ? inArena : std::min(inArena, limit_ - usage_.reserved.current);
   };
   const std::uint64_t least = alignUp(size, kLargePageBytes);
+  if (room() < least) endQuarantine();
   if (room() < least) releaseIdleChunks([](std::uint64_t /*bytes*/) { return true; });
   if (limit_ != 0 && limit_ - usage_.reserved.current < least) {
     fail(CUDA_ERROR_OUT_OF_MEMORY,

@@ -60,6 +60,8 @@ class PoolAllocator {
     TaskPtr freed;
   };
 
+  void recycle(PendingFree freed);
+  void endQuarantine();
   void collectFinishedFrees();
   std::optional<Piece> takePending(std::uint64_t size, std::optional<std::uint64_t> stream);
   void grow(std::uint64_t size);
@@ -74,6 +76,7 @@ class PoolAllocator {
   std::map<std::uint64_t, Chunk> chunks_;
   RangeAllocator free_;
   std::list<PendingFree> pending_;
+  Quarantine<PendingFree> quarantine_;
   Usage usage_;
 };
 

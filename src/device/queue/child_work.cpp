@@ -68,6 +68,7 @@ void ChildWork::destroyEvent(std::uint64_t handle) {
 
 void ChildWork::submit(ChildStream stream, CommandPtr command) {
   const TaskPtr task = makeTask(std::move(command));
+  if (parent_) task->order()->submit();
   {
     const std::scoped_lock lock(mutex_);
     if (stream.kind == Kind::Tail) {
@@ -102,9 +103,12 @@ void ChildWork::wait(ChildStream stream, std::uint64_t event) {
 
 void ChildWork::close(std::function<void()> done) {
   // Through the scheduler, or else a long line of descendants would end in one deep recursion.
-  const TaskPtr end = makeTask(makeAction([priority = priority_, done = std::move(done)] {
-    startChunks(1, priority, [](std::size_t /*chunk*/) {}, done);
-  }));
+  const TaskPtr end = makeTask(
+      makeAction([priority = priority_, done = std::move(done), parent = parent_, last = tail_->order()] {
+        if (parent) parent->absorb(*last);
+        startChunks(1, priority, [](std::size_t /*chunk*/) {}, done);
+      }));
+  if (parent_) beforeTail_->order()->absorb(*parent_);
   end->dependOn(tail_);
   end->release();
   beforeTail_->release();

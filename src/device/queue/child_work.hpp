@@ -48,6 +48,7 @@ class ChildWork {
   std::mutex mutex_;
   std::map<ChildStream, TaskPtr> streams_;
   std::map<std::uint64_t, TaskPtr> events_;
+  const abi::OrderPtr parent_ = abi::eventSink != nullptr ? abi::eventSink->callingKernel() : nullptr;
   const TaskPtr beforeTail_;
   TaskPtr tail_;
   std::size_t tailLength_ = 0;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "abi/event_sink.hpp"
+
 namespace nogpu::device {
 
 class ExecutionContext;
@@ -15,6 +17,8 @@ class Activity {
 
   ExecutionContext& context() const { return *context_; }
   int priority() const { return priority_; }
+  // Null without --check.
+  const abi::OrderPtr& order() const { return order_; }
 
   // Starts what waited for it. It may destroy the command, perhaps before start() has returned.
   virtual void finish() = 0;
@@ -27,6 +31,7 @@ class Activity {
   Activity() = default;
   Activity(ExecutionContext& context, int priority) : context_(&context), priority_(priority) {}
   ~Activity() = default;
+  void setOrder(abi::OrderPtr order) { order_ = std::move(order); }
 
   void place(ExecutionContext& context, int priority) {
     context_ = &context;
@@ -36,6 +41,7 @@ class Activity {
  private:
   ExecutionContext* context_ = nullptr;
   int priority_ = 0;
+  abi::OrderPtr order_;
 };
 
 // Work that a stream or a graph can hold. A graph starts its commands again and again.

@@ -36,7 +36,8 @@ void abortContext(ExecutionContext& context, CUresult code, const std::string& w
 // A fault needs no handling here: it has aborted the context, which is where the API looks.
 Progress runGrid(std::shared_ptr<Grid> grid, Activity& activity) {
   startGrid(std::move(grid), [&activity](const std::optional<Error>&) { activity.finish(); },
-            {[&activity] { activity.signal(); }, [&activity] { return activity.prerequisitesEnded(); }});
+            {[&activity] { activity.signal(); }, [&activity] { return activity.prerequisitesEnded(); },
+             activity.order().get()});
   return Progress::Running;
 }
 
@@ -115,11 +116,18 @@ CommandPtr makeChunks(std::string name, std::size_t count, std::function<CUresul
                       policy = std::move(policy)](Activity& activity) {
     ExecutionContext& context = activity.context();
     if (count == 0 || context.aborted()) return Progress::Finished;
-    const auto run = [&](std::size_t index) {
+    const auto watch = activity.order() ? activity.order()->runLibrary(name) : nullptr;
+    const auto run = [&, watch](std::size_t index) {
+      if (watch) watch->enter();
       const CUresult code = context.aborted() ? CUDA_SUCCESS : chunk(index);
+      if (watch) watch->leave();
       if (code != CUDA_SUCCESS) abortContext(context, code, name);
     };
-    startChunks(count, activity.priority(), run, [&activity] { activity.finish(); }, policy);
+    const auto done = [&activity, watch] {
+      if (watch) watch->finish();
+      activity.finish();
+    };
+    startChunks(count, activity.priority(), run, done, policy);
     return Progress::Running;
   });
 }
@@ -131,11 +139,35 @@ CommandPtr makeAction(std::function<void()> action) {
   });
 }
 
+CommandPtr makeNote(std::function<void(abi::Order&)> note) {
+  return makeCommand([note = std::move(note)](Activity& activity) {
+    if (activity.order()) note(*activity.order());
+    return Progress::Finished;
+  });
+}
+
+CommandPtr makeRelease(TaskPtr point) {
+  return makeCommand([point = std::move(point)](Activity& activity) {
+    if (activity.order()) point->order()->absorb(*activity.order());
+    point->release();
+    return Progress::Finished;
+  });
+}
+
 CommandPtr makeWait(TaskPtr point) {
   return makeCommand([point = std::move(point)](Activity& activity) {
-    if (!isPending(point)) return Progress::Finished;
-    const auto follower =
-        std::make_shared<Task>(makeAction([&activity] { activity.finish(); }), activity.context(), 0);
+    const auto follow = [&activity, &point] {
+      if (activity.order() && point) activity.order()->absorb(*point->order());
+    };
+    if (!isPending(point)) {
+      follow();
+      return Progress::Finished;
+    }
+    const auto follower = std::make_shared<Task>(makeAction([&activity, follow] {
+                                                   follow();
+                                                   activity.finish();
+                                                 }),
+                                                 activity.context(), 0);
     follower->dependOn(point);
     follower->release();
     return Progress::Running;

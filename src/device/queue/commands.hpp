@@ -25,6 +25,12 @@ CommandPtr makeChunks(std::string name, std::size_t count, std::function<CUresul
 // Calls `action`, which is brief, when it is reached, even after a fault.
 CommandPtr makeAction(std::function<void()> action);
 
+// Tells the checkers something, if there are any. Either way it keeps what `note` holds until it is reached.
+CommandPtr makeNote(std::function<void(abi::Order&)> note);
+
+// Lets `point` start.
+CommandPtr makeRelease(TaskPtr point);
+
 // Finishes when `point` has, which may be null.
 CommandPtr makeWait(TaskPtr point);
 

@@ -54,7 +54,9 @@ class HostFunctionThread::Call final : public Command {
     inbox->post([this, &activity] {
       const auto fault = activity.context().abortCause();
       activity.context().routines().flushOutput();
+      if (activity.order()) activity.order()->showToHost();
       function_(fault ? fault->code() : CUDA_SUCCESS);
+      if (activity.order()) activity.order()->followHost();
       activity.finish();
     });
     return Progress::Running;

@@ -19,6 +19,7 @@ TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
   CommandPtr retiring = submission.retiresLate ? submission.command : nullptr;
   auto task = std::make_shared<Task>(std::move(submission.command), context_,
                                      submission.priority.value_or(stream->priority));
+  if (task->order()) task->order()->submit();
   for (const TaskPtr& earlier : submission.after) task->dependOn(earlier);
   TaskPtr longAgo;
   TaskPtr end = task;
@@ -32,9 +33,9 @@ TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
       if (auto signaller = point ? point->signaller() : nullptr)
         stream->signallers_.push_back(std::move(signaller));
     }
-    std::erase_if(stream->signallers_, std::not_fn(isPending));
+    std::erase_if(stream->signallers_, std::not_fn(isUnsettled));
     for (const TaskPtr& signaller : stream->signallers_) task->addPrerequisite(signaller);
-    if (submission.overlaps && isPending(stream->last_)) {
+    if (submission.overlaps && isUnsettled(stream->last_)) {
       task->dependOn(stream->lastStarted_->signalPoint());
       task->addPrerequisite(stream->last_);
       end = std::make_shared<Task>(nullptr, context_, 0);
@@ -60,7 +61,7 @@ TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
   }
   if (end != task) end->release();
   task->release();
-  if (longAgo) longAgo->wait();
+  if (longAgo) longAgo->awaitFinish();
   return task;
 }
 
@@ -84,10 +85,10 @@ TaskPtr StreamSet::markAll(CommandPtr command, const StreamGroup* group) {
 std::vector<TaskPtr> StreamSet::pending(const Stream& stream) {
   std::vector<TaskPtr> tasks;
   const std::scoped_lock lock(mutex_);
-  if (isPending(stream.last_)) tasks.push_back(stream.last_);
+  if (isUnsettled(stream.last_)) tasks.push_back(stream.last_);
   if (stream.kind != Stream::Kind::Legacy) return tasks;
   for (const StreamPtr& other : busy_) {
-    if (legacyWaitsFor(stream, *other) && isPending(other->last_)) tasks.push_back(other->last_);
+    if (legacyWaitsFor(stream, *other) && isUnsettled(other->last_)) tasks.push_back(other->last_);
   }
   return tasks;
 }
@@ -100,8 +101,8 @@ std::vector<TaskPtr> StreamSet::pending(const StreamGroup* group) {
   for (const StreamPtr& stream : busy_) {
     if (group == nullptr || stream->group.get() == group) tasks.push_back(stream->last_);
   }
-  if (isPending(all_.hold_)) tasks.push_back(all_.hold_);
-  if (group != nullptr && isPending(group->hold_)) tasks.push_back(group->hold_);
+  if (isUnsettled(all_.hold_)) tasks.push_back(all_.hold_);
+  if (group != nullptr && isUnsettled(group->hold_)) tasks.push_back(group->hold_);
   return tasks;
 }
 
@@ -114,7 +115,7 @@ bool StreamSet::legacyWaitsFor(const Stream& legacy, const Stream& other) {
 }
 
 void StreamSet::forgetIdleStreams() {
-  for (const StreamPtr& stream : busy_) stream->listed_ = isPending(stream->last_);
+  for (const StreamPtr& stream : busy_) stream->listed_ = isUnsettled(stream->last_);
   std::erase_if(busy_, [](const StreamPtr& stream) { return !stream->listed_; });
   nextSweep_ = (2 * busy_.size()) + 16;
 }

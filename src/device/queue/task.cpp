@@ -29,11 +29,17 @@ TaskPtr Task::List::pop() {
 }
 
 void Task::dependOn(const TaskPtr& earlier) {
+  if (order() && earlier) order()->follow(earlier->order(), abi::Order::Edge::End);
   if (!isPending(earlier)) return;
   const std::scoped_lock lock(earlier->mutex_);
   if (earlier->finished()) return;
   earlier->dependents_.push(shared_from_this());
   ++blockers_;
+}
+
+void Task::addPrerequisite(TaskPtr earlier) {
+  if (order()) order()->follow(earlier->order(), abi::Order::Edge::Prerequisite);
+  prerequisites_.push_back(std::move(earlier));
 }
 
 void Task::release() {
@@ -65,13 +71,25 @@ TaskPtr Task::signalPoint() {
   if (signalPoint_) return signalPoint_;
   TaskPtr point = signalPoint_ = std::make_shared<Task>(nullptr, context(), 0);
   point->signaller_ = weak_from_this();
+  if (order()) point->order()->follow(order(), abi::Order::Edge::Signal);
   const bool reached = signalled_;
   lock.unlock();
   if (reached) point->release();
   return point;
 }
 
+bool Task::query() const {
+  if (!finished()) return false;
+  if (order()) order()->showToHost();
+  return true;
+}
+
 void Task::wait() {
+  awaitFinish();
+  query();
+}
+
+void Task::awaitFinish() {
   if (finished()) return;
   for (const auto end = Clock::now() + kSpinTime; Clock::now() < end;) {
     if (finished()) return;
@@ -109,6 +127,7 @@ void Task::startAll(List& ready) {
   while (TaskPtr next = ready.pop()) {
     Task& task = *next;
     task.self_ = std::move(next);
+    if (task.order()) task.order()->begin();
     if (task.command_ && task.command_->start(task) == Command::Progress::Running) continue;
     next = std::move(task.self_);
     task.complete(ready);

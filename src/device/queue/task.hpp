@@ -19,12 +19,14 @@ class Task final : public Activity, public std::enable_shared_from_this<Task> {
   using Clock = std::chrono::steady_clock;
 
   Task(CommandPtr command, ExecutionContext& context, int priority)
-      : Activity(context, priority), command_(std::move(command)) {}
+      : Activity(context, priority), command_(std::move(command)) {
+    if (abi::eventSink != nullptr) setOrder(abi::eventSink->makeOrder());
+  }
 
   // Only before release(). `earlier` may be null.
   void dependOn(const TaskPtr& earlier);
   // Only before release(). The task's kernel can wait for `earlier` from inside.
-  void addPrerequisite(TaskPtr earlier) { prerequisites_.push_back(std::move(earlier)); }
+  void addPrerequisite(TaskPtr earlier);
   // Lets the task start once its dependencies have finished.
   void release();
   void finish() override;
@@ -39,8 +41,12 @@ class Task final : public Activity, public std::enable_shared_from_this<Task> {
   bool finished() const { return finished_.load(std::memory_order_acquire); }
   // Only for a task with no command.
   Clock::time_point finishTime() const { return finishTime_; }
+  // The same, for an answer that the program gets.
+  bool query() const;
   // Blocks a host thread.
   void wait();
+  // The same, for a wait that the program cannot count on.
+  void awaitFinish();
 
  private:
   // Most tasks have one dependent, which then needs no allocation.
@@ -73,5 +79,11 @@ class Task final : public Activity, public std::enable_shared_from_this<Task> {
 };
 
 inline bool isPending(const TaskPtr& task) { return task && !task->finished(); }
+
+// Whether later work must still be ordered after it. To the checkers, work that happens to have finished is
+// pending until the host has learned so.
+inline bool isUnsettled(const TaskPtr& task) {
+  return isPending(task) || (task && task->order() && !task->order()->hostHasSeen());
+}
 
 }  // namespace nogpu::device

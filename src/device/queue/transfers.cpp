@@ -70,14 +70,27 @@ void fillRun(std::byte* to, std::uint32_t pattern, std::uint64_t count) {
   std::memcpy(to + (words * sizeof pattern), &pattern, count % sizeof pattern);
 }
 
+// For the checkers, and otherwise empty.
+using Boxes = std::vector<abi::BoxCopy>;
+
+Boxes boxesOf(const PitchedBytes& to, const PitchedBytes& from, Extent extent) {
+  if (abi::eventSink == nullptr) return {};
+  const auto boxOf = [&](const PitchedBytes& side) {
+    return abi::Box{side.first, extent.width, extent.height, extent.depth, side.rowPitch, side.slicePitch};
+  };
+  return {{boxOf(to), boxOf(from)}};
+}
+
 // Work on each byte of an extent, which the workers share if it is large.
 template <typename DoPart>
 class Transfer final : public Command {
  public:
-  Transfer(std::uint64_t bytes, DoPart doPart) : bytes_(bytes), doPart_(std::move(doPart)) {}
+  Transfer(std::uint64_t bytes, Boxes boxes, DoPart doPart)
+      : bytes_(bytes), boxes_(std::move(boxes)), doPart_(std::move(doPart)) {}
 
   Progress start(Activity& activity) override {
     if (bytes_ == 0 || activity.context().aborted()) return Progress::Finished;
+    if (activity.order()) activity.order()->copy(boxes_);
     if (bytes_ <= kInlineBytes) {
       doPart_(0, bytes_);
       return Progress::Finished;
@@ -93,29 +106,34 @@ class Transfer final : public Command {
 
  private:
   std::uint64_t bytes_;
+  Boxes boxes_;
   DoPart doPart_;
 };
 
 template <typename DoPart>
-CommandPtr makeTransfer(Extent extent, DoPart doPart) {
-  return std::make_shared<Transfer<DoPart>>(extent.bytes(), std::move(doPart));
+CommandPtr makeTransfer(Extent extent, Boxes boxes, DoPart doPart) {
+  return std::make_shared<Transfer<DoPart>>(extent.bytes(), std::move(boxes), std::move(doPart));
 }
 
 }  // namespace
 
 CommandPtr makeCopy(PitchedBytes to, PitchedBytes from, Extent extent) {
+  Boxes boxes = boxesOf(to, from, extent);
   return makeTransfer(
-      extent, [to = std::move(to), from = std::move(from), extent](std::uint64_t begin, std::uint64_t end) {
+      extent, std::move(boxes),
+      [to = std::move(to), from = std::move(from), extent](std::uint64_t begin, std::uint64_t end) {
         copyPart(to, from, extent, begin, end);
       });
 }
 
 CommandPtr makeFill(PitchedBytes to, std::uint32_t pattern, Extent extent) {
-  return makeTransfer(extent, [to = std::move(to), pattern, extent](std::uint64_t begin, std::uint64_t end) {
-    forEachRun(extent, begin, end, [&](Position position, std::uint64_t count) {
-      fillRun(forWriting(to, position, count), pattern, count);
-    });
-  });
+  Boxes boxes = boxesOf(to, {}, extent);
+  return makeTransfer(extent, std::move(boxes),
+                      [to = std::move(to), pattern, extent](std::uint64_t begin, std::uint64_t end) {
+                        forEachRun(extent, begin, end, [&](Position position, std::uint64_t count) {
+                          fillRun(forWriting(to, position, count), pattern, count);
+                        });
+                      });
 }
 
 // The copies are laid end to end, so that the workers share them by bytes whatever their sizes.
@@ -123,14 +141,21 @@ CommandPtr makeCopyBatch(CopyBatch batch) {
   std::vector<std::uint64_t> starts(batch.copies.size() + 1);
   for (std::size_t i = 0; i < batch.copies.size(); ++i) starts[i + 1] = starts[i] + batch.copies[i].bytes;
   const Extent all{starts.back()};
-  return makeTransfer(all, [batch = std::move(batch), starts = std::move(starts)](std::uint64_t begin,
-                                                                                  std::uint64_t end) {
-    for (std::size_t i = std::ranges::upper_bound(starts, begin) - starts.begin() - 1; starts[i] < end; ++i) {
-      const std::uint64_t skipped = std::max(begin, starts[i]) - starts[i];
-      const CopyBatch::Copy& copy = batch.copies[i];
-      std::memmove(copy.to + skipped, copy.from + skipped, std::min(copy.bytes, end - starts[i]) - skipped);
-    }
-  });
+  Boxes boxes;
+  if (abi::eventSink != nullptr) {
+    for (const auto [to, from, bytes] : batch.copies) boxes.push_back({{to, bytes}, {from, bytes}});
+  }
+  return makeTransfer(
+      all, std::move(boxes),
+      [batch = std::move(batch), starts = std::move(starts)](std::uint64_t begin, std::uint64_t end) {
+        for (std::size_t i = std::ranges::upper_bound(starts, begin) - starts.begin() - 1; starts[i] < end;
+             ++i) {
+          const std::uint64_t skipped = std::max(begin, starts[i]) - starts[i];
+          const CopyBatch::Copy& copy = batch.copies[i];
+          std::memmove(copy.to + skipped, copy.from + skipped,
+                       std::min(copy.bytes, end - starts[i]) - skipped);
+        }
+      });
 }
 
 PitchedBytes snapshot(const PitchedBytes& from, Extent extent) {

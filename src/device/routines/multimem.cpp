@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "abi/block_watch.hpp"
 #include "device/async/cluster_memory.hpp"
 #include "device/async/reductions.hpp"
 #include "device/memory/address_space.hpp"
@@ -166,7 +167,16 @@ void runMultimem(const DeviceView& memory, MultimemDetail detail, std::uint64_t 
       places[member] = bytes.data();
       size = std::min(size, bytes.size());
     }
+    const bool writes = detail.operation != MultimemOperation::LoadReduce;
+    const auto report = [&] {
+      for (std::size_t member = 0; abi::eventSink != nullptr && member < copies->memberCount(); ++member) {
+        abi::eventSink->callingBlock()->touchMember(
+            copies->placeOf(member, mapping.fileOffset + (address - mapping.range.address)), size, writes);
+      }
+    };
+    if (writes) report();
     apply(detail, std::span(places).first(copies->memberCount()), data.first(size));
+    if (!writes) report();
     address += size;
     data = data.subspan(size);
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "abi/block_watch.hpp"
 #include "abi/kernel_context.hpp"
 #include "abi/warp_routines.hpp"
 

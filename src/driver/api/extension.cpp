@@ -64,6 +64,20 @@ void* nogpuReach(const NogpuMemory* memory, CUdeviceptr address, std::size_t siz
   return host;
 }
 
+void nogpuTouch(const NogpuMemory* memory, CUdeviceptr address, std::size_t width, std::size_t rows,
+                std::size_t pitch) {
+  if (abi::eventSink == nullptr) return;
+  const device::DeviceView& view = memory->context->view;
+  const std::size_t span = ((rows - 1) * pitch) + width;
+  entryBeforeInit([&] {
+    const std::byte* first = view.translate(address, span);
+    if (first == nullptr)
+      return abi::eventSink->badAddress(address,
+                                        "a library was given " + describeUnreachable(view, address, span));
+    abi::eventSink->libraryReaches({.first = first, .width = width, .height = rows, .rowPitch = pitch});
+  });
+}
+
 bool nogpuExchangePerThreadDefault(bool perThread) {
   return std::exchange(defaultStreamIsPerThread(), perThread);
 }

@@ -91,6 +91,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
       fail(CUDA_ERROR_INVALID_VALUE, "only memory from cudaMalloc or cuMemAlloc has an IPC handle");
     }
     heap.noteSharing();
+    if (allocation->watch) allocation->watch->assumeWritten();
     deref(handle) = pack<CUipcMemHandle>(
         ExportedMemory{.file = heap.arenas().file().locator(),
                        .bytes = {allocation->address - heap.space().range().address, allocation->size},

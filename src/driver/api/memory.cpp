@@ -1,6 +1,7 @@
 // Allocation and registration.
 #include "driver/graph/memory.hpp"
 #include "device/queue/commands.hpp"
+#include "driver/bad_address.hpp"
 #include "driver/graph/capture.hpp"
 #include "driver/pool.hpp"
 #include "machine/attributes.hpp"
@@ -30,10 +31,9 @@ AllocationPtr findToFree(std::uint64_t address, MemoryKind kind, MemoryKind othe
       (allocation->kind == kind || allocation->kind == otherKind)) {
     return allocation;
   }
-  fail(CUDA_ERROR_INVALID_VALUE,
-       "the pointer to free is not the start of a live allocation of {} memory, but {}",
-       kind == MemoryKind::Device ? "device or managed" : "pinned",
-       state().heap.describe(allocation ? allocation->device : 0, address));
+  refuseAddress(address, "the pointer to free is not the start of a live allocation of {} memory, but {}",
+                kind == MemoryKind::Device ? "device or managed" : "pinned",
+                state().heap.describe(allocation ? allocation->device : 0, address));
 }
 
 // Queued kernels may still use the memory: those of its own context, and the current one's if it can reach
@@ -111,10 +111,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
       return;
     }
     if (freeStreamOrdered(address, &queue)) return;
-    auto allocation = findToFree(address, MemoryKind::Device, MemoryKind::Device);
-    require(state().heap.free(*allocation));
-    queue.submit(
-        {device::makeAction([allocation = std::move(allocation)] {})});  // keeps the pages until then
+    queue.free(findToFree(address, MemoryKind::Device, MemoryKind::Device));
   });
 }
 

@@ -163,7 +163,7 @@ CUresult cuStreamCopyAttributes(CUstream to, CUstream from) {
 CUresult cuStreamQuery(CUstream stream) {
   return entry([&] {
     const Queue queue = observedStream(stream, "querying a stream");
-    return readiness(*queue.context, !queue.pending().empty());
+    return readiness(*queue.context, !std::ranges::all_of(queue.pending(), &device::Task::query));
   });
 }
 
@@ -267,7 +267,7 @@ CUresult cuEventElapsedTime_v2(float* milliseconds, CUevent startHandle, CUevent
     const bool timed = ((start->flags | end->flags) & CU_EVENT_DISABLE_TIMING) == 0;
     require(timed && from && to && start->owner.id() == end->owner.id(), CUDA_ERROR_INVALID_HANDLE);
     start->owner.context()->checkHealthy();
-    if (!from->finished() || !to->finished()) return CUDA_ERROR_NOT_READY;
+    if (!from->query() || !to->query()) return CUDA_ERROR_NOT_READY;
     *milliseconds = std::chrono::duration<float, std::milli>(to->finishTime() - from->finishTime()).count();
     return CUDA_SUCCESS;
   });

@@ -326,7 +326,7 @@ device::CommandPtr Executable::commandOf(SnapshotNode& node) {
       const auto point = std::make_shared<device::Task>(
           operation.event->announceRecord(), operation.event->owner.context()->execution()->kernels, 0);
       operation.event->record(point);
-      return device::makeAction([point] { point->release(); });
+      return device::makeRelease(point);
     }
     default:
       return node.enabled ? observedNode(id, node.command, operation) : nullptr;

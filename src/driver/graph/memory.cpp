@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/graph/plan.hpp"
 #include "device/queue/commands.hpp"
 
 namespace nogpu::driver {
@@ -80,8 +81,18 @@ GraphMemory::~GraphMemory() {
   state().heap.free(*allocation_);
 }
 
-void GraphMemory::poison() const {
-  if (placement_.kind == device::MemoryKind::Device) device::poison(allocation_->bytes, allocation_->size);
+device::CommandPtr GraphMemory::makeBeginning() {
+  auto poison = device::makeAction([self = shared_from_this(), this] {
+    if (placement_.kind == device::MemoryKind::Device) device::poison(allocation_->bytes, allocation_->size);
+  });
+  if (!allocation_->watch) return poison;
+  return device::makeSequence(
+      {poison, device::makeNote([this](abi::Order& order) { allocation_->watch->beginIn(order); })});
+}
+
+device::CommandPtr GraphMemory::makeEnding() {
+  return device::makeNote(
+      [self = shared_from_this()](abi::Order& order) { self->allocation_->watch->endIn(order); });
 }
 
 void GraphMemory::declareFree(unsigned graphId) {
@@ -188,11 +199,13 @@ void GraphMemory::free(CUdeviceptr address, const Queue* queue) {
     if (!std::exchange(use.memory->selfWhileLive_, nullptr)) {
       fail(CUDA_ERROR_INVALID_VALUE, "the pointer to free is a graph's allocation that is not live");
     }
+    const auto& watch = use.memory->allocation_->watch;
+    if (watch) queue != nullptr ? watch->expectEnd() : watch->end();
     if (queue == nullptr) return;
     use.memory->lastStream_ = queue->stream->id;
     ++use.memory->launchesBeginning_;
   }
-  noteUse({&use, 1}, queue->submit({device::makeAction([use] {})}));
+  noteUse({&use, 1}, queue->submit({use.memory->makeEnding()}));
 }
 
 void GraphMemory::trim(CUdevice device) {

@@ -12,7 +12,7 @@ namespace nogpu::driver {
 
 // The addresses of an allocation node. They stay the same for as long as a graph holds them or they are live.
 // It counts against the device from a launch until it is trimmed, or another graph takes its place.
-class GraphMemory {
+class GraphMemory : public std::enable_shared_from_this<GraphMemory> {
  public:
   // What a launch does to it.
   struct Use {
@@ -29,7 +29,9 @@ class GraphMemory {
 
   CUdeviceptr address() const { return allocation_->address; }
   const Placement& placement() const { return placement_; }
-  void poison() const;
+  // What its allocation node and its free nodes run.
+  device::CommandPtr makeBeginning();
+  device::CommandPtr makeEnding();
 
   // Notes a free node. Throws Error 1 if that graph may not have one.
   void declareFree(unsigned graphId);

@@ -172,7 +172,9 @@ device::CommandPtr makeCommand(const Operation& operation) {
         if (status == CUDA_SUCCESS) host.fn(host.userData);
       });
     case CU_GRAPH_NODE_TYPE_MEM_ALLOC:
-      return device::makeAction([memory = operation.memory] { memory->poison(); });
+      return operation.memory->makeBeginning();
+    case CU_GRAPH_NODE_TYPE_MEM_FREE:
+      return abi::eventSink != nullptr ? operation.memory->makeEnding() : nullptr;
     default:
       return nullptr;
   }

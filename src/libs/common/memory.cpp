@@ -22,6 +22,11 @@ Memory::Memory(CUstream stream) {
 }
 
 void* Memory::reach(const void* pointer, Index count, Index elementSize, const char* name) const {
+  return reachLines(pointer, count, elementSize, name, count, 1);
+}
+
+void* Memory::reachLines(const void* pointer, Index count, Index elementSize, const char* name, Index length,
+                         Index lines) const {
   if (count == 0) return nullptr;
   require(count > 0 && count <= std::numeric_limits<Index>::max() / elementSize,
           "{} is larger than any memory", name);
@@ -29,9 +34,14 @@ void* Memory::reach(const void* pointer, Index count, Index elementSize, const c
   std::array<char, 256> why;
   void* host = nogpuReach(memory_.get(), reinterpret_cast<CUdeviceptr>(pointer), count * elementSize,
                           why.data(), why.size());
+  const bool isHost = host == nullptr && acceptsHost_ &&
+                      nogpuReach(memory_.get(), reinterpret_cast<CUdeviceptr>(pointer), 1,
+                                 std::array<char, 1>{}.data(), 1) == nullptr;
+  const Index pitch = lines > 1 ? (count - length) / (lines - 1) : length;
+  if (!isHost)
+    nogpuTouch(memory_.get(), reinterpret_cast<CUdeviceptr>(pointer), length * elementSize, lines,
+               pitch * elementSize);
   if (host != nullptr) return host;
-  const bool isHost = acceptsHost_ && nogpuReach(memory_.get(), reinterpret_cast<CUdeviceptr>(pointer), 1,
-                                                 std::array<char, 1>{}.data(), 1) == nullptr;
   require(isHost, "{} is {}", name, why.data());
   return const_cast<void*>(pointer);
 }
@@ -42,7 +52,7 @@ void* Memory::matrix(Type type, const void* pointer, Index length, Index lines, 
   Index count = 0;
   const bool overflows =
       __builtin_mul_overflow(lines - 1, pitch, &count) || __builtin_add_overflow(count, length, &count);
-  return array(type, pointer, overflows ? -1 : count, name);
+  return reachLines(pointer, overflows ? -1 : count, sizeOf(type), name, length, lines);
 }
 
 Memory Memory::withHost() const {

@@ -34,6 +34,10 @@ class Memory {
   Memory withHost() const;
 
  private:
+  // `count` elements hold `lines` runs of `length`.
+  void* reachLines(const void* pointer, Index count, Index elementSize, const char* name, Index length,
+                   Index lines) const;
+
   std::shared_ptr<NogpuMemory> memory_;
   bool acceptsHost_ = false;
 };

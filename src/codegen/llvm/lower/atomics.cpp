@@ -120,7 +120,7 @@ void emitAtomic(Emitter& e) {
 
 constexpr auto kHandlers = std::to_array<Handler>({
     {"atom|red", emitAtomic, Guarding::Branch},
-    {"membar|fence", [](Emitter& e) { e.ops().fence(!e.has("cta")); }, Guarding::Branch},
+    {"membar|fence", [](Emitter& e) { e.ops().fence(!e.has("cta"), e.site()); }, Guarding::Branch},
 });
 
 }  // namespace

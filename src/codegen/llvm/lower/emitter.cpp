@@ -7,16 +7,12 @@
 
 #include "codegen/llvm/lower/families.hpp"
 #include "codegen/llvm/lower/pending_sums.hpp"
+#include "codegen/llvm/lower/site_facts.hpp"
 #include "support/error.hpp"
+#include "support/source_paths.hpp"
 
 namespace nogpu::codegen::lower {
 namespace {
-
-bool isLibraryHeader(std::string_view path) {
-  const auto mentions = [&](std::string_view part) { return path.find(part) != std::string_view::npos; };
-  return mentions("/include/") &&
-         std::ranges::any_of(std::array{"/usr/", "/cuda", "/nvidia/", "/clang/"}, mentions);
-}
 
 // The innermost of the inlined places that is in the user's own code, or else the outermost.
 std::optional<std::string> sourcePlace(const ptx::Module& module, std::uint32_t index) {
@@ -26,7 +22,7 @@ std::optional<std::string> sourcePlace(const ptx::Module& module, std::uint32_t 
     const auto file = module.files.find(location.file);
     if (file == module.files.end() || location.line == 0) continue;
     const std::string_view path = file->second;
-    place = fmt::format("{}:{}", path.substr(path.rfind('/') + 1), location.line);
+    place = fmt::format("{}:{}", path, location.line);
     if (!isLibraryHeader(path)) break;
   }
   return place;
@@ -163,12 +159,13 @@ unsigned Emitter::site() {
   if (!site_) {
     site_ = kernel_.sites.size();
     kernel_.sites.push_back(place());
+    kernel_.siteFacts.push_back(instruction_ != nullptr ? factsOf(spelling()) : abi::SiteFacts{});
   }
   return *site_;
 }
 
 void Emitter::refuse(std::string_view what) const {
-  fail(CUDA_ERROR_NOT_SUPPORTED, "{}: {} is not supported", place(), what);
+  fail(CUDA_ERROR_NOT_SUPPORTED, "{}: {} is not supported", withoutFolders(place()), what);
 }
 
 }  // namespace nogpu::codegen::lower

@@ -11,6 +11,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "abi/block_watch.hpp"
 #include "codegen/llvm/lower/plan.hpp"
 #include "codegen/llvm/lower/value.hpp"
 #include "codegen/llvm/thread_ir.hpp"
@@ -28,6 +29,7 @@ struct KernelScope {
   KernelPlan plan;
   std::unordered_map<const ptx::LinkedFunction*, llvm::Function*> functions;
   std::vector<std::string> sites;
+  std::vector<abi::SiteFacts> siteFacts;
   std::unordered_map<const ptx::Spelling*, const Handler*> handlers;
 };
 

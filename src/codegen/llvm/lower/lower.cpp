@@ -77,15 +77,19 @@ LoweredKernel lowerKernel(const ptx::Program& program, const ptx::KernelInfo& ke
   for (const ptx::LinkedFunction* function : functions) {
     scope.functions[function] = lower::declare(*function->syntax, module);
   }
+  decltype(LoweredKernel::frames) frames;
   for (const ptx::LinkedFunction* function : functions) {
     lower::Emitter(scope, *function).emitFunction();
     lower::dropUnreadZeros(*scope.functions.at(function));
+    frames.emplace_back(scope.functions.at(function), scope.plan.functions.at(function).frameParts);
   }
   return {.entry = scope.functions.at(functions.front()),
           .sites = std::move(scope.sites),
           .stackBytes = scope.plan.stackBytes,
           .stackAlignment = scope.plan.stackAlignment,
-          .unboundedStack = scope.plan.unboundedStack};
+          .unboundedStack = scope.plan.unboundedStack,
+          .siteFacts = std::move(scope.siteFacts),
+          .frames = std::move(frames)};
 }
 
 }  // namespace nogpu::codegen

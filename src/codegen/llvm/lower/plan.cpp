@@ -16,6 +16,7 @@ using Kind = Operand::Kind;
 
 // Far above any GPU's limit, which the launch applies, and far below what would overflow an address.
 constexpr std::uint64_t kMaxStackBytes = std::uint64_t{1} << 30;
+constexpr std::uint64_t kFrameGuardBytes = 16;
 constexpr std::uint64_t kMaxCallParameterBytes = std::uint64_t{1} << 16;
 
 std::uint32_t checkedStackBytes(std::uint64_t bytes, const ptx::Function& function) {
@@ -85,10 +86,12 @@ std::unordered_set<std::uint32_t> findAddressed(const ptx::Function& function) {
   return addressed;
 }
 
-void planFrame(const ptx::Function& function, FunctionPlan& plan, std::uint32_t& stackAlignment) {
+void planFrame(const ptx::Function& function, FunctionPlan& plan, std::uint32_t& stackAlignment,
+               bool guards) {
   const auto place = [&](std::uint64_t size, std::uint32_t alignment) {
     const std::uint32_t offset = alignUp(plan.frameBytes, alignment);
-    plan.frameBytes = checkedStackBytes(offset + size, function);
+    plan.frameBytes = checkedStackBytes(offset + size + (guards ? kFrameGuardBytes : 0), function);
+    plan.frameParts.emplace_back(offset, size);
     stackAlignment = std::max(stackAlignment, alignment);
     return offset;
   };
@@ -120,6 +123,7 @@ void planFrame(const ptx::Function& function, FunctionPlan& plan, std::uint32_t&
         plan.allocatesStack || spelling.opcode == "alloca" || spelling.opcode == "stackrestore";
   }
   if (needsScratch) plan.scratchOffset = place(16, 16);
+  if (plan.allocatesStack) plan.frameParts.emplace_back(plan.frameBytes, kMaxStackBytes);
 }
 
 bool mapsAddress(const Instruction& instruction) {
@@ -164,7 +168,7 @@ KernelPlan planKernel(const ptx::Program& program, const ptx::KernelInfo& kernel
     FunctionPlan& own = plan.functions[function];
     own.sumRegisters = findSumRegisters(*function->owner->syntax, *function->syntax);
     planRegisters(*function->syntax, kernel, own);
-    planFrame(*function->syntax, own, plan.stackAlignment);
+    planFrame(*function->syntax, own, plan.stackAlignment, linked.guardsVariables);
     plan.unboundedStack = plan.unboundedStack || own.allocatesStack;
     plan.reachesOtherBlocks =
         plan.reachesOtherBlocks || std::ranges::any_of(function->syntax->body, mapsAddress);

@@ -18,6 +18,7 @@ struct FunctionPlan {
   std::vector<std::optional<std::uint32_t>> frameOffsets;
   std::uint32_t scratchOffset = 0;  // of 16 bytes for 128-bit atomics
   std::uint32_t frameBytes = 0;
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> frameParts;  // offsets and sizes
   bool spillsParameters = false;
   bool allocatesStack = false;
   // Registers that some instruction writes as a float or double. Keeping them so saves casts around loops.

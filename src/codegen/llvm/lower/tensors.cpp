@@ -103,7 +103,7 @@ constexpr auto kHandlers = std::to_array<Handler>({
     {"cp", emitCopy, Guarding::Branch},
     {"applypriority", emitNothing},
     {"tensormap", emitTensorMap, Guarding::Branch},
-    {"fence", [](Emitter& e) { e.ops().fence(!e.has("cta")); }, Guarding::Branch},
+    {"fence", [](Emitter& e) { e.ops().fence(!e.has("cta"), e.site()); }, Guarding::Branch},
 });
 
 }  // namespace

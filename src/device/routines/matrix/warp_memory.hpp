@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "abi/address_layout.hpp"
+#include "abi/block_watch.hpp"
 #include "abi/kernel_context.hpp"
 #include "device/routines/matrix/lanes.hpp"
 
@@ -36,6 +37,8 @@ class WarpMemory {
     const std::uint64_t last = rows.address + span - rows.alignment;
     const bool aligned = ((rows.address | rows.stride) & (rows.alignment - 1)) == 0;
     const bool inShared = space == abi::Space::Shared;
+    for (unsigned row = 0; context.watch != nullptr && aligned && row < rows.count; ++row)
+      report(space, direction, rows.address + (row * rows.stride), rows.bytes);
     if (inShared && aligned && rows.address + span <= context.sharedBytes) [[likely]]
       return context.shared + rows.address;
     record(space, direction, rows.address, aligned ? last : rows.address + rows.stride, rows.alignment);
@@ -59,10 +62,17 @@ class WarpMemory {
       for (unsigned lane = 0; lane < count; ++lane)
         reach(abi::Space::Shared, direction, {addresses[lane], 0, 1, kRowBytes, kRowBytes});
     }
+    for (unsigned lane = 0; context_->watch != nullptr && lane < count; ++lane)
+      report(abi::Space::Shared, direction, addresses[lane], kRowBytes);
     return context_->shared;
   }
 
  private:
+  void report(abi::Space space, Direction direction, std::uint64_t address, unsigned bytes) const {
+    static_cast<abi::BlockWatch*>(context_->watch)
+        ->touch(site_, space, direction == Direction::Store, address, bytes);
+  }
+
   // The report blames the first of the two addresses that is wrong.
   void record(abi::Space space, Direction direction, std::uint64_t first, std::uint64_t second,
               unsigned size) const {
