@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 find_library(MINIZIP_LIBRARY minizip REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(nogpu ${sources})
-target_link_libraries(nogpu PRIVATE nogpu_toolchain nogpu_record nogpu_check nogpu_codegen CLI11::CLI11
+target_link_libraries(nogpu PRIVATE nogpu_toolchain nogpu_record nogpu_check nogpu_codegen nogpu_tile CLI11::CLI11
                                     nlohmann_json::nlohmann_json ${MINIZIP_LIBRARY})
 target_compile_definitions(nogpu PRIVATE NOGPU_VERSION="${PROJECT_VERSION}")
 # Little of its time is spent in its own code, and the JSON library is slow to optimise.

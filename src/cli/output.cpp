@@ -71,4 +71,16 @@ std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string briefName(std::string_view kernel) {
+  std::string outer;
+  int depth = 0;
+  for (const char c : kernel) {
+    if (c == '<' || c == '(') ++depth;
+    if (depth == 0) outer += c;
+    if (c == '>' || c == ')') --depth;
+  }
+  outer.erase(0, outer.find_last_of(": ") + 1);
+  return depth == 0 && kernel.ends_with(')') && !outer.empty() ? outer : std::string(kernel);
+}
+
 }  // namespace nogpu::cli

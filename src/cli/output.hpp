@@ -23,5 +23,7 @@ std::string bytesText(std::uint64_t bytes);                       // "1.5 MiB"
 std::string versionText(int tenMajorPlusMinor);                   // "9.5"
 std::string cudaVersionText(int version);                         // "13.5" for 13050
 std::string counted(std::uint64_t count, std::string_view noun);  // "2 kernels"
+// A demangled kernel's name with no namespaces, template arguments or parameters. Other text stays as it is.
+std::string briefName(std::string_view kernel);
 
 }  // namespace nogpu::cli

@@ -11,7 +11,6 @@
 #include "image/grid_groups.hpp"
 #include "image/origins.hpp"
 #include "image/ptx_header.hpp"
-#include "machine/features.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
@@ -36,17 +35,6 @@ using Kind = FatbinEntry::Kind;
        "or "
        "with `nogpu nvcc`, which keep the PTX, or add -gencode arch={1},code={1}",
        targetName(cubin), virtualName(cubin));
-}
-
-std::string offeredTargets(const Entries& entries) {
-  std::set<std::string> offered;
-  for (const FatbinEntry& entry : entries) {
-    if (entry.kind == Kind::Cubin) offered.insert(targetName(entry.target));
-    if (entry.kind == Kind::Ptx && !isAdded(entry)) offered.insert(virtualName(entry.target));
-    if (entry.kind == Kind::Tile) offered.insert("Tile IR, which needs sm_80");
-    if (entry.kind == Kind::LtoIr) offered.insert("lto" + targetName(entry.target).substr(2));
-  }
-  return offered.empty() ? "no GPU" : fmt::to_string(fmt::join(offered, ", "));
 }
 
 [[noreturn]] void failCannotLink(std::string_view offered, Target target) {
@@ -111,13 +99,6 @@ void keepCubin(Selection& selection, const FatbinEntry& cubin) {
   selection.cubinTarget = cubin.target;
 }
 
-// NVIDIA ships libcudadevrt as SASS. A kernel that calls into it is told which function is missing.
-bool isDeviceRuntime(const Entries& entries) {
-  const auto cubin = std::ranges::find(entries, Kind::Cubin, &FatbinEntry::kind);
-  return cubin != entries.end() && parseOrigins(cubin->identifier).empty() &&
-         definesFunction(cubin->contents(), "__cudaCDP2GetLastError");
-}
-
 void requireKnownPtxVersion(int version, const machine::DriverProfile& driver) {
   if (version <= driver.newestPtx) return;
   fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
@@ -162,15 +143,58 @@ void requireKnownTileVersion(int version, const machine::DriverProfile& driver) 
        driver.branch, version / 10, version % 10);
 }
 
+std::string offeredTargets(const Entries& entries) {
+  std::set<std::string> offered;
+  for (const FatbinEntry& entry : entries) {
+    if (entry.kind == Kind::Cubin) offered.insert(targetName(entry.target));
+    if (entry.kind == Kind::Ptx && !isAdded(entry)) offered.insert(virtualName(entry.target));
+    if (entry.kind == Kind::Tile) offered.insert("Tile IR, which needs sm_80");
+    if (entry.kind == Kind::LtoIr) offered.insert("lto" + targetName(entry.target).substr(2));
+  }
+  return offered.empty() ? "no GPU" : fmt::to_string(fmt::join(offered, ", "));
+}
+
+// NVIDIA ships libcudadevrt as SASS. A kernel that calls into it is told which function is missing.
+bool isDeviceRuntime(const Entries& entries) {
+  const auto cubin = std::ranges::find(entries, Kind::Cubin, &FatbinEntry::kind);
+  return cubin != entries.end() && parseOrigins(cubin->identifier).empty() &&
+         definesFunction(cubin->contents(), "__cudaCDP2GetLastError");
+}
+
+const FatbinEntry* tileStandingFor(Target cubin, const Entries& entries) {
+  return best(entries, Kind::Tile, [&](const FatbinEntry& entry) {
+    return std::ranges::any_of(parseOrigins(entry.identifier), [&](const Origin& origin) {
+      return origin.cubin == cubin && origin.ptx == entry.target;
+    });
+  });
+}
+
+bool notedCubinRuns(const FatbinEntry& entry, int sm) {
+  return entry.kind == Kind::Tile &&
+         std::ranges::any_of(parseOrigins(entry.identifier), [&](const Origin& origin) {
+           return origin.ptx == entry.target && cubinRunsOn(origin.cubin, sm);
+         });
+}
+
+const FatbinEntry* sourceStandingFor(const FatbinEntry& cubin, const Entries& entries, int sm) {
+  if (const FatbinEntry* ptx = ptxStandingFor(cubin, entries, sm)) return ptx;
+  return best(entries, Kind::Tile, [&](const FatbinEntry& entry) { return ptxRunsOn(entry.target, sm); });
+}
+
 const FatbinEntry& chooseAsGpu(const Entries& entries, Machine machine) {
-  if (const FatbinEntry* cubin = bestCubin(entries, machine.gpu.sm)) return *cubin;
-  if (const FatbinEntry* ptx = bestRequestedPtx(entries, machine.gpu.sm)) {
+  const int sm = machine.gpu.sm;
+  if (const FatbinEntry* cubin = bestCubin(entries, sm)) return *cubin;
+  if (const FatbinEntry* ptx = bestRequestedPtx(entries, sm)) {
     requireKnownPtxVersion(ptx->version, machine.driver);
     return *ptx;
   }
-  const auto tile = std::ranges::find(entries, Kind::Tile, &FatbinEntry::kind);
-  if (tile == entries.end() || machine.gpu.sm < ruleOf(machine::Feature::Tile).firstSm)
-    failNothingRuns(offeredTargets(entries), machine.gpu);
+  if (const FatbinEntry* noted =
+          best(entries, Kind::Tile, [&](const FatbinEntry& entry) { return notedCubinRuns(entry, sm); }))
+    return *noted;
+  const FatbinEntry* tile = best(entries, Kind::Tile, [&](const FatbinEntry& entry) {
+    return ptxRunsOn(entry.target, sm) && !isAdded(entry);
+  });
+  if (tile == nullptr) failNothingRuns(offeredTargets(entries), machine.gpu);
   requireKnownTileVersion(tile->version, machine.driver);
   return *tile;
 }

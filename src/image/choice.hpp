@@ -28,6 +28,18 @@ const FatbinEntry* bestCubin(const std::vector<FatbinEntry>& entries, int sm);
 const FatbinEntry* bestRequestedPtx(const std::vector<FatbinEntry>& entries, int sm);
 const FatbinEntry* ptxStandingFor(const FatbinEntry& cubin, const std::vector<FatbinEntry>& entries, int sm);
 
+// The same for a cubin of either kind, whose source may be Tile bytecode.
+const FatbinEntry* sourceStandingFor(const FatbinEntry& cubin, const std::vector<FatbinEntry>& entries,
+                                     int sm);
+
+// nogpu's tileiras makes no machine code, so its cubins are only noted, among the origins of the bytecode.
+const FatbinEntry* tileStandingFor(machine::Target cubin, const std::vector<FatbinEntry>& entries);
+bool notedCubinRuns(const FatbinEntry& entry, int sm);
+
+// "compute_90, sm_80"
+std::string offeredTargets(const std::vector<FatbinEntry>& entries);
+bool isDeviceRuntime(const std::vector<FatbinEntry>& entries);
+
 Selection chooseFromPtx(std::string_view ptx, Machine machine);
 Selection chooseFromCubin(std::string_view cubin, Machine machine);
 Selection chooseFromFatbin(std::string_view fatbin, Machine machine);

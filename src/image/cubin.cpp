@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "image/bytes.hpp"
 #include "image/elf_file.hpp"
@@ -31,6 +32,7 @@ struct FunctionAttribute {
 
 using Signature = std::array<char, 16>;
 constexpr Signature kSourceSignature{"nogpu source v2"};
+constexpr Signature kTileSignature{"nogpu tile v1"};  // the source is then Tile bytecode
 
 // Lies just before the section table. The PTX starts at `originalSize`, and a zero ends each file.
 struct SourceFooter {
@@ -47,7 +49,7 @@ std::optional<SourceFooter> findFooter(std::string_view cubin) {
   const std::uint64_t table = readAt<Elf64_Ehdr>(cubin, 0).e_shoff;
   if (table < sizeof(SourceFooter)) return std::nullopt;
   const auto footer = readAt<SourceFooter>(cubin, table - sizeof(SourceFooter));
-  if (footer.signature != kSourceSignature) return std::nullopt;
+  if (footer.signature != kSourceSignature && footer.signature != kTileSignature) return std::nullopt;
   return footer;
 }
 
@@ -136,11 +138,13 @@ std::string attachSource(std::string_view cubin, const CubinSource& source) {
   const auto header = readAt<Elf64_Ehdr>(cubin, 0);
   std::string result(cubin);
   for (const std::string& file : source.ptx) result.append(file).push_back('\0');
+  result += source.tile;
   const std::uint64_t ptxSize = result.size() - cubin.size();
   result.resize(alignUp(result.size(), alignof(Elf64_Shdr)));
   result += bytesOf(SourceFooter{cubin.size(), header.e_shoff, ptxSize, source.target.sm,
                                  static_cast<std::int16_t>(source.target.kind),
-                                 static_cast<std::int16_t>(source.registerLimit), kSourceSignature});
+                                 static_cast<std::int16_t>(source.registerLimit),
+                                 source.tile.empty() ? kSourceSignature : kTileSignature});
   setTableOffset(result, result.size());
   result += slice(cubin, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   return result;
@@ -151,7 +155,9 @@ std::optional<CubinSource> attachedSource(std::string_view cubin) {
   if (!footer) return std::nullopt;
   CubinSource source{.target = {footer->sm, static_cast<machine::Target::Kind>(footer->targetKind)},
                      .registerLimit = footer->registerLimit};
-  for (std::string_view rest = slice(cubin, footer->originalSize, footer->ptxSize); !rest.empty();) {
+  std::string_view rest = slice(cubin, footer->originalSize, footer->ptxSize);
+  if (footer->signature == kTileSignature) source.tile = std::exchange(rest, {});
+  while (!rest.empty()) {
     rest.remove_prefix(std::min(rest.size(), source.ptx.emplace_back(beforeNull(rest)).size() + 1));
   }
   return source;

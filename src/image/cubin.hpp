@@ -33,6 +33,7 @@ struct CubinSource {
   std::vector<std::string> ptx;
   machine::Target target;
   int registerLimit = 0;  // for a cubin whose own attributes do not show it; 0 if there is none
+  std::string tile;       // bytecode, in the place of `ptx`
 };
 
 // A cubin with no code, to carry a source where nothing was assembled.

@@ -115,9 +115,11 @@ void addEntry(std::vector<FatbinEntry>& entries, std::string_view headerBytes, c
   if ((header.flags & kExactTargetFlag) != 0) target.kind = machine::Target::Kind::Exact;
   const auto text = [&](Extent extent) { return slice(headerBytes, extent.offset, extent.size); };
   const bool isPtx = header.kind == kPtxKind;
+  // Tile bytecode keeps both halves of its version in the major one.
+  const int version = header.kind == kTileKind ? (10 * (header.major >> 8)) + (header.major & 0xFF)
+                                               : (10 * header.major) + header.minor;
   entries.push_back({entryKind(header.kind), target, text(header.identifier),
-                     isPtx ? text(optionsOf(headerBytes)) : "", payload, offset, size,
-                     (10 * header.major) + header.minor, headerBytes});
+                     isPtx ? text(optionsOf(headerBytes)) : "", payload, offset, size, version, headerBytes});
 }
 
 void addGroup(std::vector<FatbinEntry>& entries, std::string_view headerBytes, const Payload& payload) {

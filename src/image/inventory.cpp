@@ -103,11 +103,10 @@ std::string_view takeFatbin(std::string_view& bytes) {
 std::string codeName(const FatbinEntry& entry) {
   switch (entry.kind) {
     case Kind::Ptx:
+    case Kind::Tile:
       return virtualName(entry.target);
     case Kind::LtoIr:
       return "lto" + targetName(entry.target).substr(2);
-    case Kind::Tile:
-      return fmt::format("tile_{}.{}", entry.version / 10, entry.version % 10);
     default:
       return targetName(entry.target);
   }
@@ -118,7 +117,9 @@ std::vector<std::string> targetsOf(std::string_view file) {
   visitFile(file, "", {[&](const Unit& unit) {
               for (const FatbinEntry& entry : unit.entries) {
                 if (entry.kind != Kind::Native && entry.kind != Kind::Other && !isAdded(entry))
-                  targets.push_back(codeName(entry));
+                  targets.push_back(entry.kind == Kind::Tile
+                                        ? fmt::format("tile_{}.{}", entry.version / 10, entry.version % 10)
+                                        : codeName(entry));
               }
             }});
   return targets;

@@ -34,10 +34,11 @@ void takeInventory(std::string_view file, const InventoryVisitor& visitor);
 // left.
 std::string_view takeFatbin(std::string_view& bytes);
 
-// As nvcc's `code=` names it: sm_90a, compute_90, lto_90. Tile bytecode is tile_13.4.
+// As nvcc's `code=` names it: sm_90a, compute_90, lto_90.
 std::string codeName(const FatbinEntry& entry);
 
-// The code names in a file, less the PTX that only stands for a cubin. Empty for a file of no known kind.
+// The code names in a file, less what only stands for a cubin. Tile bytecode goes by its version: tile_13.4.
+// Empty for a file of no known kind.
 std::vector<std::string> targetsOf(std::string_view file);
 
 // Empty unless it is PTX or a cubin.

@@ -44,7 +44,7 @@ std::vector<Origin> parseOrigins(std::string_view identifier) {
 std::string virtualName(machine::Target target) { return "compute" + targetName(target).substr(2); }
 
 bool isAdded(const FatbinEntry& entry) {
-  return entry.kind == FatbinEntry::Kind::Ptx &&
+  return (entry.kind == FatbinEntry::Kind::Ptx || entry.kind == FatbinEntry::Kind::Tile) &&
          std::ranges::any_of(parseOrigins(entry.identifier), [&](const Origin& origin) {
            return origin.added && origin.ptx == entry.target;
          });

@@ -35,7 +35,10 @@ void describePci(const GpuStatus& gpu, PciInfo& pci) {
 }  // namespace
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
-  return entry([&] { deref(count) = machine::settings().gpuCount; });
+  return entry([&] {
+    const machine::Settings& chosen = machine::settings();
+    deref(count) = driverKnows(*chosen.driver, *chosen.gpu) ? chosen.gpuCount : 0;
+  });
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {

@@ -17,12 +17,15 @@ constexpr int kTraceVersion = 1;
 
 std::string literal(std::string_view text) { return jsonText(text, -1); }
 
-std::string trackName(const Event& event) {
+// `numbers` counts the streams in the order in which they first show.
+std::string trackName(const Event& event, std::map<std::uint64_t, std::size_t>& numbers) {
   if (event.kind == EventKind::Range || event.kind == EventKind::Mark)
     return fmt::format("Thread {}: NVTX", event.track);
   if (event.kind == EventKind::Call) return fmt::format("Thread {}: calls", event.track);
-  return fmt::format("GPU {}: {} {}", event.device,
-                     (event.flags & record::kInGraph) != 0 ? "graph" : "stream", event.track);
+  if ((event.flags & record::kInGraph) != 0)
+    return fmt::format("GPU {}: graph {}", event.device, event.track);
+  return fmt::format("GPU {}: stream {}", event.device,
+                     numbers.try_emplace(event.track, numbers.size()).first->second);
 }
 
 std::string argumentsOf(const Event& event) {
@@ -100,13 +103,15 @@ std::string makeTrace(std::string_view journal, bool isFromGpu) {
   std::map<int, std::string_view> programs;
   std::map<std::pair<int, std::string>, std::vector<Event>> tracks;
   std::vector<Event> memory;
+  std::map<std::uint64_t, std::size_t> streamNumbers;
   std::int64_t origin = INT64_MAX;
   record::readJournal(journal, [&](const Event& event) {
     if (event.kind == EventKind::Process) programs[event.process] = event.name;
     if (event.start == 0) return;
     programs.try_emplace(event.process, "program");
     origin = std::min(origin, event.start);
-    (event.kind == EventKind::Memory ? memory : tracks[{event.process, trackName(event)}]).push_back(event);
+    (event.kind == EventKind::Memory ? memory : tracks[{event.process, trackName(event, streamNumbers)}])
+        .push_back(event);
   });
 
   TraceWriter writer(origin);

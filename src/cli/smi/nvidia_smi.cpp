@@ -147,7 +147,7 @@ int nvidiaSmi(std::vector<std::string> arguments) {
   }
 
   const std::vector<Subject> gpus = chosenGpus(request.ids);
-  if (gpus.empty()) {
+  if (gpus.empty() || !driverKnows(*machine::settings().driver, *machine::settings().gpu)) {
     fmt::print("No devices were found\n");
     return kNotFound;
   }
