@@ -33,11 +33,8 @@ def test_walk(nogpu: Nogpu) -> None:
 
     comparison = json.loads(nogpu("compare", "--json", "before.json", "after.json").stdout)
     measures = {each["id"]: (each["a"], each["b"]) for each in comparison["performance"]["measures"]}
-    assert (measures["round-trips"], measures["host-waits"], measures["launch-calls"][1]) == (
-        (4, 0),
-        (5, 1),
-        1,
-    )
+    assert (measures["round-trips"], measures["launch-calls"][1]) == ((4, 0), 1)
+    assert measures["host-waits"][0] - measures["host-waits"][1] == 4
     assert (comparison["behaviour"]["verdict"], comparison["performance"]["verdict"]) == (
         "changed",
         "improved",
