@@ -20,6 +20,7 @@ enum class Routine : std::uint8_t {
   Asynchronous,    // see async_operations.hpp
   SetConditional,  // (handle, value)
   Multimem,        // see multimem.hpp
+  PeerAtomic,      // (address): warns if an atomic there would not be atomic on the machine's link
 };
 
 // What the handle of a graph's condition points to.

@@ -29,10 +29,10 @@ std::filesystem::path cachePath(const ptx::Program& program, const ptx::KernelIn
   static const auto* const build = new std::string(buildIdentity());
   const Dim3 block = variant.block.value_or(Dim3{0, 0, 0});
   const std::string key =
-      fmt::format("{} {} {} {} {},{},{} {} {} {} {} {} {}", *build, program.hash(), kernel.name,
+      fmt::format("{} {} {} {} {},{},{} {} {} {} {} {} {} {}", *build, program.hash(), kernel.name,
                   static_cast<int>(variant.engine), block.x, block.y, block.z, variant.dynamicSharedBytes,
                   variant.wholeRows, variant.registeredHostMemory, variant.seeded, variant.countsInstructions,
-                  static_cast<int>(variant.watching));
+                  static_cast<int>(variant.watching), variant.reportsPeerAtomics);
   return machine::settings().cacheDirectory / "kernels" / contentHash(key);
 }
 

@@ -23,6 +23,7 @@ struct Variant {
   std::optional<Dim3> block;
   std::uint32_t dynamicSharedBytes = 0;  // the launch has at least this much
   bool wholeRows = false;
+  bool reportsPeerAtomics = false;  // it can reach a peer, over a link with no atomics
   bool registeredHostMemory = false;
   bool seeded = false;  // threads give way wherever their order could show, and asynchronous copies land late
   bool countsInstructions = false;

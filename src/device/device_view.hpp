@@ -22,6 +22,10 @@ class DeviceView {
   virtual bool findMulticast(std::uint64_t /*address*/, bool /*writes*/, Mapping& /*mapping*/) const {
     return false;
   }
+  // Whether kernels can reach another device's memory, over a link that has no atomics.
+  virtual bool reachesPeersWithoutAtomics() const { return false; }
+  // Warns, once for each pair of devices, if the address is in such memory.
+  virtual void notePeerAtomic(std::uint64_t /*address*/) const {}
   // Registered host memory lies outside the unified range, so kernels then need slower code.
   virtual bool hasRegisteredHostMemory() const = 0;
   // Whether the host or another device could write memory that a running kernel reads.

@@ -1,4 +1,6 @@
-"""What `--link` changes: the topology that the driver and nvidia-smi report."""
+"""What `--link` changes: the topology that the driver and nvidia-smi report, and what kernels may do."""
+
+from pathlib import Path
 
 import pytest
 from conftest import Nogpu
@@ -49,6 +51,30 @@ def test_the_driver_follows_the_link(peers: Nogpu, machine: str, expected: str, 
     result = peers.run(*machine.split(), "./peers")
     assert result.stdout.strip() == expected
     assert message in result.stderr if message else not result.stderr
+
+
+@pytest.fixture(scope="module")
+def cases(module_nogpu: Nogpu) -> Path:
+    return module_nogpu.build(Path(__file__).with_name("peer_cases.cu"), "-arch=sm_75", "-lineinfo")
+
+
+@pytest.mark.parametrize(
+    ("name", "machine", "message"),
+    [
+        ("copies", "--gpus 72", ""),
+        ("copies", "--gpu rtx4090 --gpus 4", ""),
+        ("loads", "--gpus 72", ""),
+        ("loads", "--gpus 9 --link pcie", ""),
+        ("atomics", "--gpus 72 --threads 1", ""),
+        ("atomics", "--gpus 4 --link nvlink", ""),
+        ("atomics", "--gpus 2 --link pcie", "device 1 used an atomic on the memory of device 0"),
+        ("withoutAccess", "--gpus 3", "memory of device 0, to which peer access is not enabled"),
+    ],
+)
+def test_peers(module_nogpu: Nogpu, cases: Path, engine: str, name: str, machine: str, message: str) -> None:
+    result = module_nogpu.run("--engine", engine, *machine.split(), cases, name)
+    assert "1 passed" in result.stdout
+    assert result.stderr.count(message) == 1 if message else not result.stderr
 
 
 @pytest.mark.parametrize(

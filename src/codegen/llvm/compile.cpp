@@ -54,6 +54,9 @@ class Compilation {
     // Before any other simplification, so that the bits cannot depend on what an engine inlines.
     for (Function* function : definedFunctions()) canonicalizeNans(*function);
     if (variant_.countsInstructions) insertCounts();
+    if (variant_.reportsPeerAtomics) {
+      for (Function* function : definedFunctions()) reportPeerAtomics(*function);
+    }
     if (variant_.engine == Engine::Vector) {
       try {
         if (!buildVectorCode(width)) return std::nullopt;

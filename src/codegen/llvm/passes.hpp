@@ -18,6 +18,9 @@ namespace nogpu::codegen {
 // Makes each float NaN that arithmetic produces 0x7FFFFFFF, where its bits can be seen. Needs SSA form.
 void canonicalizeNans(llvm::Function& function);
 
+// Calls Routine::PeerAtomic before each atomic in global memory.
+void reportPeerAtomics(llvm::Function& function);
+
 inline constexpr unsigned kMostThreadsPerBlock = 1024;
 
 // How a block's threads form groups.

@@ -46,7 +46,8 @@ codegen::Watching watching() {
 }
 
 Variant exactVariant(const Launch& launch) {
-  return {.registeredHostMemory = launch.context->memory().hasRegisteredHostMemory(),
+  return {.reportsPeerAtomics = launch.context->memory().reachesPeersWithoutAtomics(),
+          .registeredHostMemory = launch.context->memory().hasRegisteredHostMemory(),
           .seeded = machine::settings().seed.has_value(),
           .countsInstructions = machine::settings().countsInstructions,
           .watching = watching()};

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <mutex>
@@ -156,6 +157,14 @@ void AddressSpace::removePeer(int device, int peer) {
 bool AddressSpace::hasPeers() const {
   const std::shared_lock lock(mutex_);
   return !peerUses_.empty();
+}
+
+bool AddressSpace::reachesOtherDevice(int device) const {
+  const std::shared_lock lock(mutex_);
+  return !peerUses_.empty() || std::ranges::any_of(mappings_, [&](const auto& entry) {
+    const Mapping& mapping = entry.second;
+    return mapping.reach == Reach::Listed && mapping.device != device && mapping.listed.reads(device);
+  });
 }
 
 std::vector<int> AddressSpace::peersOf(int device) const {

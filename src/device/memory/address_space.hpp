@@ -72,6 +72,8 @@ class AddressSpace {
   void addPeer(int device, int peer);
   void removePeer(int device, int peer);
   bool hasPeers() const;
+  // By peer access, or by a grant of the virtual memory API or of a pool.
+  bool reachesOtherDevice(int device) const;
   std::vector<int> peersOf(int device) const;
 
   // Null unless `who`, a device or kHost, may touch all the bytes. They may span adjacent mappings.

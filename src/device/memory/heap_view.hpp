@@ -23,6 +23,8 @@ class HeapView final : public DeviceView {
     mapping = *std::move(found);
     return writes ? mapping.listed.writes(device_) : mapping.listed.reads(device_);
   }
+  bool reachesPeersWithoutAtomics() const override;
+  void notePeerAtomic(std::uint64_t address) const override;
   bool hasRegisteredHostMemory() const override { return heap_.hasRegisteredMemory(); }
   bool sharesMemory() const override { return heap_.hasSharedMemory() || heap_.space().hasPeers(); }
   std::string describe(std::uint64_t address) const override { return heap_.describe(device_, address); }

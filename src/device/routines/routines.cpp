@@ -155,6 +155,9 @@ std::uint64_t Routines::run(abi::Routine routine, const abi::RoutineArguments& a
       return 0;
     case abi::Routine::Multimem:
       return runMultimem(state_->memory, arguments);
+    case abi::Routine::PeerAtomic:
+      state_->memory.notePeerAtomic(arguments[0]);
+      return 0;
     case abi::Routine::Exchange128:
       exchange128(state_->memory, arguments);
       return 0;
