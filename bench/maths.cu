@@ -2,7 +2,7 @@
 
 // Times cuBLAS, cuSPARSE and nvJPEG beside the host's libraries, and checks that they agree. Prints a line of
 // JSON per case, with each contender's best time, and then the geometric means. Arguments, if any, name the
-// groups to run: syrk, spmm, spsv, colouring, jpeg.
+// groups to run: syrk, spmm, spsv, wide, colouring, jpeg.
 #include <cublas_v2.h>
 #include <cusparse.h>
 #include <nvjpeg.h>
@@ -177,7 +177,7 @@ void sparseProduct(cusparseHandle_t handle, const Pattern& pattern, int width) {
   c.requireNear(hostC, sizeof(T) == 4 ? 1e-2 : 1e-10);
 }
 
-void triangularSolve(cusparseHandle_t handle, const Pattern& pattern) {
+void triangularSolve(cusparseHandle_t handle, const Pattern& pattern, bool solvesOnly = false) {
   const Pattern lower = pattern.lower();
   const DeviceCsr<double> a(lower, lower.values());
   const auto hostX = ramp<double>(lower.rows(), 97);
@@ -201,6 +201,11 @@ void triangularSolve(cusparseHandle_t handle, const Pattern& pattern) {
     spsv(cusparseSpSV_bufferSize, &bytes);
     CHECK(cudaMalloc(&buffer, bytes));
     solvers.push_back({[=] { spsv(cusparseSpSV_analysis, buffer); }, [=] { spsv(cusparseSpSV_solve); }});
+  }
+  if (solvesOnly) {
+    for (const Solver& solver : solvers) solver.analyse();
+    compare("wide-alg2", pattern.name, {{"nogpu", solvers[0].solve}});
+    return compare("wide-alg1", pattern.name, {{"nogpu", solvers[1].solve}});
   }
   const Solver mkl = mklSolver(lower, a.hostValues.data(), hostX.data(), hostY.data());
   compare("spsv-analysis", pattern.name,
@@ -276,6 +281,9 @@ int main(int argc, char** argv) {
     }
     if (wanted("spsv")) triangularSolve(handle, pattern);
     if (wanted("colouring")) colouring(handle, pattern);
+  }
+  if (wanted("wide")) {
+    for (const Pattern& pattern : widePatterns()) triangularSolve(handle, pattern, true);
   }
   if (wanted("jpeg")) {
     batchedDecoding(64, 64, 512);

@@ -135,6 +135,7 @@ def libraries() -> None:
 
 def maths() -> None:
     results = rows(build("maths"), env=install_mkl())
+    alone = rows("--threads", "1", build("maths"), "wide")
     means = {name: row["speedup"] for name, row in results.items() if "speedup" in row}
     table(
         ["Case", "Best times, ms"],
@@ -145,6 +146,10 @@ def maths() -> None:
         ),
     )
     table(["Geometric mean", "Times faster"], means.items())
+    table(
+        ["SpSV on wide levels", "All workers against one"],
+        ([name, round(row["nogpu_ms"] / results[name]["nogpu_ms"], 2)] for name, row in alone.items()),
+    )
 
 
 PARTS: dict[str, Callable[[], None]] = {

@@ -69,6 +69,28 @@ Pattern preferential(const char* name, int rows, int links) {
   return fromEdges(name, rows, edges);
 }
 
+// The even points first, as smoothers order a mesh with odd sides.
+Pattern redBlack(const char* name, const Pattern& natural) {
+  const auto label = [&](int row) { return (row / 2) + (row % 2 * ((natural.rows() + 1) / 2)); };
+  Edges edges;
+  for (int row = 0; row < natural.rows(); ++row) {
+    for (int entry = natural.offsets[row]; natural.columns[entry] < row; ++entry)
+      edges.emplace_back(label(row), label(natural.columns[entry]));
+  }
+  return fromEdges(name, natural.rows(), edges);
+}
+
+// Each row needs random rows of the layer before its own.
+Pattern layered(const char* name, int layers, int width, int links) {
+  std::mt19937 random(width);
+  Edges edges;
+  for (int row = width; row < layers * width; ++row) {
+    for (int link = 0; link < links; ++link)
+      edges.emplace_back(row, (((row / width) - 1) * width) + (random() % width));
+  }
+  return fromEdges(name, layers * width, edges);
+}
+
 }  // namespace
 
 Pattern Pattern::lower() const {
@@ -102,4 +124,9 @@ std::vector<Pattern> benchmarkPatterns() {
       // ILU(1) of the 7-point mesh.
       mesh("ilu1-3d", {64, 64, 64}, {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}, {-1, 1, 0}, {-1, 0, 1}, {0, -1, 1}}),
       powerLaw("power-law", 300'000, 14, 2), preferential("preferential", 300'000, 6)};
+}
+
+std::vector<Pattern> widePatterns() {
+  return {redBlack("red-black", mesh("", {81, 81, 81}, {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}})),
+          layered("layered", 10, 50'000, 8), powerLaw("power-law", 300'000, 14, 2)};
 }

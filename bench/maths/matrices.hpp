@@ -17,3 +17,5 @@ struct Pattern {
 
 // Meshes, the pattern of an incomplete factor, and power-law graphs.
 std::vector<Pattern> benchmarkPatterns();
+// Their lower triangles have few levels of many rows.
+std::vector<Pattern> widePatterns();

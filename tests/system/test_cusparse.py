@@ -1,8 +1,10 @@
 """cuSPARSE against SciPy."""
 
 import itertools
+import math
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -359,6 +361,20 @@ def test_zero_pivots(h: int, name: str) -> None:
     factorise(h, name, sp.csr_array([[1.0, 0, 0], [0, 1, 0], [1, 0, 0]]), 1, pivot=3)
 
 
+def band(distances: Iterable[int], n: int) -> Any:
+    upper = sum(sp.eye_array(n, k=distance) for distance in distances)
+    return sp.csr_array(upper + upper.T)
+
+
+def greedy_colours(graph: Any, count: int) -> list[int]:
+    colours: list[int] = []
+    offsets, indices = graph.indptr.tolist(), graph.indices.tolist()
+    for vertex in range(count):
+        taken = {colours[other] for other in indices[offsets[vertex] : offsets[vertex + 1]] if other < vertex}
+        colours.append(next(colour for colour in itertools.count() if colour not in taken))
+    return colours
+
+
 @pytest.mark.parametrize(("fraction", "base"), [(1, 0), (0.6, 1), (0, 0)])
 def test_colouring(h: int, rng: np.random.Generator, fraction: float, base: int) -> None:
     hubs = scattered(rng, "f8", 20_000, 20_000, 90_000)
@@ -370,6 +386,9 @@ def test_colouring(h: int, rng: np.random.Generator, fraction: float, base: int)
         (sp.csr_array(np.ones((100, 100))), 100),
         (hubs, 0),
         (shuffled(rng, hubs), 0),
+        (band([1, 2], 5000), 3),
+        (band([9, 20], 5000), 0),
+        (band(range(8, 400, 8), 3000), 50),
     ]:
         n, count = graph.shape[0], np.zeros(1, np.int32)
         results = Device(np.zeros(n, np.int32)), Device(np.zeros(n, np.int32))
@@ -389,6 +408,8 @@ def test_colouring(h: int, rng: np.random.Generator, fraction: float, base: int)
         assert set(colours) == set(range(count[0])) and count[0] >= (1 - fraction) * n
         assert (np.sort(order) == np.arange(n)).all() and (np.diff(colours[order]) >= 0).all()
         assert fraction < 1 or (count[0] == needed if needed else count[0] < 30)
+        greedy = greedy_colours(graph, math.ceil(fraction * n))
+        assert colours[: len(greedy)].tolist() == greedy
 
 
 def test_refusals_say_why(h: int, capfd: pytest.CaptureFixture[str]) -> None:

@@ -28,7 +28,10 @@ void launch(CUstream stream, Index count, std::function<void(const Memory&, Inde
 
 void Team::relax(unsigned round) {
   constexpr unsigned kSpinsBeforeYield = 2000;
-  if (round > kSpinsBeforeYield) std::this_thread::yield();
+  if (round > kSpinsBeforeYield) return std::this_thread::yield();
+#ifdef __x86_64__
+  __builtin_ia32_pause();  // leaves the core to its other hardware thread
+#endif
 }
 
 void Team::join(const std::function<void(Team&)>& work) {

@@ -1,7 +1,6 @@
 #include "libs/cusparse/row_kernels.hpp"
 
-// Processors with these instruction sets run the build for the next one down.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL)
+#include "libs/cusparse/simd_targets.hpp"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "libs/cusparse/row_kernels.cpp"
 #include <hwy/foreach_target.h>

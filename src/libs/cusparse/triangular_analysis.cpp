@@ -47,6 +47,68 @@ void TriangularPlan::findLevels(const Sparse& matrix, const I* indices) {
   for (Index position = 0; position < size_; ++position) positionOfSlot_[next[levels[position]]++] = position;
 }
 
+// Whether neighbouring rows mostly need unknowns that lie far apart, as a sample shows.
+template <typename I>
+bool TriangularPlan::isScattered(const Sparse& matrix, const I* indices) const {
+  constexpr Index kSmallest = 1 << 12;
+  constexpr Index kSamples = 127;
+  constexpr Index kFar = 64;
+  if (size_ < kSmallest) return false;
+  const auto firstNeeded = [&](Index position) {
+    Index first = position;
+    forRow(matrix, indices, position, [&](Index, Index column) { first = std::min(first, column); });
+    return first;
+  };
+  Index votes = 0;
+  for (Index position = 1; position < size_; position += (size_ / kSamples) | 1) {
+    const Index first = firstNeeded(position);
+    if (first < position) votes += std::abs(first - firstNeeded(position - 1)) > kFar ? 1 : -1;
+  }
+  return votes > 0;
+}
+
+// Sorts the rows by level and then by length. Gives up if the levels are narrow.
+template <typename I>
+bool TriangularPlan::renumber(const Sparse& matrix, const I* indices) {
+  constexpr int kLengths = 32;
+  constexpr Index kLeastMeanWidth = 64;
+  ScratchArray<int> slots(size_);  // at first, levels
+  const ScratchArray<int> lengths(size_);
+  std::vector<int> next(1);
+  const auto groupOf = [&](Index position) {
+    return (slots[position] * kLengths) + std::min(lengths[position], kLengths - 1);
+  };
+  for (Index position = 0; position < size_; ++position) {
+    int level = 0;
+    int length = 0;
+    forRow(matrix, indices, position, [&](Index, Index column) {
+      if (column >= position) return;
+      level = std::max(level, slots[column] + 1);
+      ++length;
+    });
+    if (level * kLeastMeanWidth > size_) return false;
+    if (level * kLengths + 1 == std::ssize(next)) next.resize(next.size() + kLengths);
+    slots[position] = level;
+    lengths[position] = length;
+    ++next[groupOf(position) + 1];
+  }
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  cuts_.clear();
+  for (Index group = 0; group < std::ssize(next); group += kLengths) cuts_.push_back(next[group]);
+  positionOfSlot_ = ScratchArray<int>(size_);
+  starts_ = ScratchArray<std::uint32_t>(size_ + 1);
+  starts_[0] = 0;
+  for (Index position = 0; position < size_; ++position) {
+    const int slot = next[groupOf(position)]++;
+    slots[position] = slot;
+    positionOfSlot_[slot] = position;
+    starts_[slot + 1] = lengths[position];
+  }
+  std::partial_sum(starts_.data(), starts_.data() + size_ + 1, starts_.data());
+  slotOfPosition_ = std::move(slots);
+  return true;
+}
+
 template <typename I>
 void TriangularPlan::findBlocks(const Sparse& matrix, const I* indices) {
   cuts_ = cutIntoBlocks(size_, [&](Index position) {
@@ -86,19 +148,21 @@ void TriangularPlan::countEntries(Team& team, const Sparse& matrix, const I* ind
   });
 }
 
-// A diagonal entry that is missing counts as zero.
+// `rows` are slots for levels, and otherwise positions. A diagonal entry that is missing counts as zero.
 template <typename T, typename I>
-void TriangularPlan::pack(const Sparse& matrix, const I* indices, Range slots) {
+void TriangularPlan::pack(const Sparse& matrix, const I* indices, Range rows) {
   const T* given = static_cast<const T*>(matrix.values);
   T* values = values_.get<T>();
   int* columns = columns_.data();
-  Index next = starts_[slots.begin];
-  for (Index slot = slots.begin; slot < slots.end; ++slot) {
-    const Index position = schedule_ == Schedule::Levels ? positionOfSlot_[slot] : slot;
+  const int* slots = schedule_ == Schedule::Renumbered ? slotOfPosition_.data() : nullptr;
+  for (Index row = rows.begin; row < rows.end; ++row) {
+    const Index position = schedule_ == Schedule::Levels ? positionOfSlot_[row] : row;
+    const Index slot = slots == nullptr ? row : slots[row];
+    Index next = starts_[slot];
     T diagonal{};
     forRow(matrix, indices, position, [&](Index entry, Index column) {
       if (column < position) {
-        columns[next] = column;
+        columns[next] = slots == nullptr ? column : slots[column];
         values[next++] = given[entry];
       } else if (column == position) {
         diagonal += given[entry];
@@ -129,7 +193,7 @@ void TriangularPlan::findWaits(Index block) {
 void TriangularPlan::chooseDivision(Team& team) {
   constexpr Index kSmall = 1 << 10;
   divides_ = true;
-  if (unit_ || schedule_ == Schedule::Levels || size_ < kSmall) return;
+  if (unit_ || schedule_ != Schedule::Wavefront || size_ < kSmall) return;
   visitWorkType(type_, [&]<typename T>(T) {
     if constexpr (std::is_floating_point_v<T>) {
       const auto part = [&](Range slots) {
@@ -159,8 +223,13 @@ void TriangularPlan::analyse(Team& team, const Sparse& matrix, bool upper, bool 
   unit_ = unitDiagonal;
   schedule_ = schedule;
   matrix.inner.visit([&](const auto* indices) {
-    schedule == Schedule::Levels ? this->findLevels(matrix, indices) : this->findBlocks(matrix, indices);
-    this->countEntries(team, matrix, indices);
+    if (schedule == Schedule::Wavefront && this->isScattered(matrix, indices) &&
+        this->renumber(matrix, indices)) {
+      schedule_ = Schedule::Renumbered;
+    } else {
+      schedule == Schedule::Levels ? this->findLevels(matrix, indices) : this->findBlocks(matrix, indices);
+      this->countEntries(team, matrix, indices);
+    }
     columns_ = ScratchArray<int>(starts_[size_]);
     values_ = Scratch(type_, starts_[size_]);
     diagonal_ = Scratch(type_, unit_ ? 0 : size_);
@@ -169,7 +238,7 @@ void TriangularPlan::analyse(Team& team, const Sparse& matrix, bool upper, bool 
     };
     // Long runs, so that two workers seldom wait for the same new page.
     const Split runs{size_, std::max(kPiece, size_ / (8 * team.size()))};
-    if (schedule == Schedule::Levels) return team.forRanges(runs, packSlots);
+    if (schedule_ != Schedule::Wavefront) return team.forRanges(runs, packSlots);
     team.forRanges(runs, [&](Range run) {
       for (Index block = std::ranges::lower_bound(cuts_, run.begin) - cuts_.begin(); cuts_[block] < run.end;
            ++block) {
@@ -185,7 +254,7 @@ void TriangularPlan::setDiagonal(const void* values, bool conjugate) {
   if (unit_) return;
   visitWorkType(type_, [&]<typename T>(T) {
     for (Index slot = 0; slot < size_; ++slot) {
-      const Index row = positionOf(schedule_ == Schedule::Levels ? positionOfSlot_[slot] : slot);
+      const Index row = positionOf(schedule_ == Schedule::Wavefront ? slot : positionOfSlot_[slot]);
       diagonal_.get<T>()[slot] = conjugateIf(conjugate, static_cast<const T*>(values)[row]);
     }
   });

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "libs/cusparse/views.hpp"
 
 namespace nogpu::libs::sparse {
@@ -11,6 +13,9 @@ class TriangularPlan {
   enum class Schedule : std::uint8_t {
     Levels,     // rows sorted into sets that need only earlier sets
     Wavefront,  // rows left in their order (wavefront.hpp)
+    // What a wavefront becomes if its rows are scattered and its levels wide. A level's rows are sorted by
+    // length, so that the processor predicts their loops, and the unknowns are kept in that order too.
+    Renumbered,
   };
 
   void analyse(Team& team, const Sparse& matrix, bool upper, bool unitDiagonal, Schedule schedule);
@@ -37,9 +42,13 @@ class TriangularPlan {
   template <typename I>
   void findLevels(const Sparse& matrix, const I* indices);
   template <typename I>
+  bool isScattered(const Sparse& matrix, const I* indices) const;
+  template <typename I>
+  bool renumber(const Sparse& matrix, const I* indices);
+  template <typename I>
   void findBlocks(const Sparse& matrix, const I* indices);
   template <typename T, typename I>
-  void pack(const Sparse& matrix, const I* indices, Range slots);
+  void pack(const Sparse& matrix, const I* indices, Range rows);
   void findWaits(Index block);
   void chooseDivision(Team& team);
 
@@ -56,9 +65,14 @@ class TriangularPlan {
   ScratchArray<int> columns_;
   Scratch values_, diagonal_;
   ScratchArray<int> positionOfSlot_;
-  std::vector<Index> cuts_;  // the first slot of each level or block
+  ScratchArray<int> slotOfPosition_;  // if it is renumbered; `columns_` then holds slots
+  std::vector<Index> cuts_;           // the first slot of each level or block
   std::vector<Index> firstWait_;
   std::vector<Wait> waits_;
+
+  // Room for the renumbered unknowns, kept between solves.
+  mutable std::mutex spareMutex_;
+  mutable std::vector<Scratch> spareUnknowns_;
 };
 
 }  // namespace nogpu::libs::sparse

@@ -58,16 +58,54 @@ struct TriangularPlan::Solver {
     }
   }
 
-  void solveLevels(Team& team) const {
+  // `y` holds the unknowns by slot.
+  void solveRenumbered(Range slots) const {
+    const Solver local{plan, alpha, x, xStep, y, 1};
+    for (Index slot = slots.begin; slot < slots.end; ++slot) {
+      const T sum = local.remainder(plan.positionOfSlot_[slot], plan.starts_[slot], plan.starts_[slot + 1]);
+      local.y[slot] = plan.unit_ ? sum : sum / plan.diagonal_.get<T>()[slot];
+    }
+  }
+
+  void solveThroughCopy(Team& team) const {
+    Scratch room;
+    if (const std::scoped_lock lock(plan.spareMutex_); !plan.spareUnknowns_.empty()) {
+      room = std::move(plan.spareUnknowns_.back());
+      plan.spareUnknowns_.pop_back();
+    }
+    if (room.get() == nullptr) room = Scratch(plan.type_, plan.size_);
+    const Solver bySlot{plan, alpha, x, xStep, room.get<T>(), 1};
+    forLevels(team, [&](Range slots) { bySlot.solveRenumbered(slots); });
+    team.forRanges({plan.size_, piecesOf(plan.size_, team.size())}, [&](Range positions) {
+      for (Index position = positions.begin; position < positions.end; ++position) {
+        y[position * yStep] = bySlot.y[plan.slotOfPosition_[position]];
+      }
+    });
+    const std::scoped_lock lock(plan.spareMutex_);
+    plan.spareUnknowns_.push_back(std::move(room));
+  }
+
+  template <typename Solve>
+  void forLevels(Team& team, const Solve& solve) const {
+    if (team.size() == 1) return solve({0, plan.size_});
     // A narrower level takes less time than the workers need to meet.
     constexpr Index kLeastEntries = 1 << 10;
     for (Index level = 0; level + 1 < std::ssize(plan.cuts_); ++level) {
       const Range slots{plan.cuts_[level], plan.cuts_[level + 1]};
-      const Index work = slots.size() + plan.starts_[slots.end] - plan.starts_[slots.begin];
+      const auto workOfFirst = [&](Index count) {
+        return count + plan.starts_[slots.begin + count] - plan.starts_[slots.begin];
+      };
+      const Index work = workOfFirst(slots.size());
       const Index pieces = std::clamp<Index>(work / kLeastEntries, 1,
                                              work > 64 * kLeastEntries ? 4 * team.size() : team.size());
-      team.forRanges({slots.size(), piecesOf(slots.size(), pieces)},
-                     [&](Range part) { solveSorted({slots.begin + part.begin, slots.begin + part.end}); });
+      const auto startOf = [&](Index piece) {
+        return slots.begin + firstWhere(slots.size(), [&](Index count) {
+                 return workOfFirst(count) * pieces >= work * piece;
+               });
+      };
+      team.forEach(pieces, [&](Index piece) {
+        solve(pieces == 1 ? slots : Range{startOf(piece), startOf(piece + 1)});
+      });
     }
   }
 
@@ -111,10 +149,13 @@ void TriangularPlan::solve(Team* team, Number alpha, const Dense& x, const Dense
                            sign * x.rowStep,
                            static_cast<T*>(y.at(positionOf(0), column)),
                            sign * y.rowStep};
-    const bool alone = team == nullptr || team->size() == 1;
-    if (schedule_ == Schedule::Levels)
-      return alone ? solver.solveSorted({0, size_}) : solver.solveLevels(*team);
-    return alone ? solver.solveInOrder({0, size_}) : solver.solveWavefront(*team);
+    Team alone(1);
+    Team& workers = team == nullptr ? alone : *team;
+    if (schedule_ == Schedule::Renumbered) return solver.solveThroughCopy(workers);
+    if (schedule_ == Schedule::Levels) {
+      return solver.forLevels(workers, [&](Range slots) { solver.solveSorted(slots); });
+    }
+    return workers.size() == 1 ? solver.solveInOrder({0, size_}) : solver.solveWavefront(workers);
   });
 }
 
