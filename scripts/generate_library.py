@@ -1,4 +1,4 @@
-"""Writes the C entries of a maths library from NVIDIA's header, and the page that lists them.
+"""Writes the C entries of a library from NVIDIA's header, and the page that lists them.
 
 An entry calls the function of its name in nogpu::libs::api: cublasSetStream_v2 calls setStream. Failing
 that, a letter for the element type becomes the first argument: cublasSgemm_v2 and cublasZgemm_v2_64 both call
@@ -43,6 +43,9 @@ class Library:
     headers: tuple[str, ...]
     # In the order of nogpu::libs::Fault.
     statuses: str
+    status_type: str
+    status_prefix: str
+    has_symbol_version: bool = True
 
 
 BLAS_STATUSES = "NOT_INITIALIZED INVALID_VALUE NOT_SUPPORTED ALLOC_FAILED EXECUTION_FAILED INTERNAL_ERROR"
@@ -50,11 +53,20 @@ JPEG_STATUSES = (
     "NOT_INITIALIZED INVALID_PARAMETER IMPLEMENTATION_NOT_SUPPORTED ALLOCATOR_FAILURE EXECUTION_FAILED "
     "INTERNAL_ERROR"
 )
+NCCL_STATUSES = "UnhandledCudaError InvalidArgument InvalidUsage SystemError UnhandledCudaError InternalError"
+BLAS = (BLAS_STATUSES, "cublasStatus_t", "CUBLAS_STATUS_")
 LIBRARIES = {
-    "libcublas.so.13": Library("cuBLAS", "cublas", ("cublas_v2.h", "cublasXt.h"), BLAS_STATUSES),
-    "libcublasLt.so.13": Library("cuBLASLt", "cublasLt", ("cublasLt.h",), BLAS_STATUSES),
-    "libcusparse.so.12": Library("cuSPARSE", "cusparse", ("cusparse.h",), BLAS_STATUSES),
-    "libnvjpeg.so.13": Library("nvJPEG", "nvjpeg", ("nvjpeg.h",), JPEG_STATUSES),
+    "libcublas.so.13": Library("cuBLAS", "cublas", ("cublas_v2.h", "cublasXt.h"), *BLAS),
+    "libcublasLt.so.13": Library("cuBLASLt", "cublasLt", ("cublasLt.h",), *BLAS),
+    "libcusparse.so.12": Library(
+        "cuSPARSE", "cusparse", ("cusparse.h",), BLAS_STATUSES, "cusparseStatus_t", "CUSPARSE_STATUS_"
+    ),
+    "libnvjpeg.so.13": Library(
+        "nvJPEG", "nvjpeg", ("nvjpeg.h",), JPEG_STATUSES, "nvjpegStatus_t", "NVJPEG_STATUS_"
+    ),
+    "libnccl.so.2": Library(
+        "NCCL", "nccl", ("nccl.h", "nccl_device/host.h"), NCCL_STATUSES, "ncclResult_t", "nccl", False
+    ),
 }
 
 
@@ -63,7 +75,7 @@ def declarations(library: Library, include: Path, compiler: str) -> dict[str, st
     found: dict[str, str] = {}
     for header in library.headers:
         text = run(compiler, "-xc++", "-E", "-P", f"-I{include}", include / header)
-        pattern = rf"(?<!inline )\b\w+Status_t\s+({library.prefix}\w+)\s*\(([^()]*)\)\s*;"
+        pattern = rf"(?<!inline )\b{library.status_type}\s+({library.prefix}\w+)\s*\(([^()]*)\)\s*;"
         found |= {name: " ".join(parameters.split()) for name, parameters in re.findall(pattern, text)}
     return found
 
@@ -95,8 +107,8 @@ def generate_library(soname: str, options: argparse.Namespace) -> None:
     for function, parameters in re.findall(r" T nogpu::libs::api::(\w+)\((.*)\)$", symbols, re.MULTILINE):
         functions[function].add(parameters)
 
-    family = library.prefix.removesuffix("Lt")
-    statuses = ", ".join(f"{family.upper()}_STATUS_{name}" for name in library.statuses.split())
+    status = library.status_type
+    statuses = ", ".join(library.status_prefix + name for name in library.statuses.split())
     text = BANNER + "".join(f"#include <{header}>\n" for header in library.headers)
     text += '#include "libs/common/entry.hpp"\nusing namespace nogpu::libs;\n'
     text += f"const int nogpu::libs::kStatusOfFault[] = {{{statuses}}};\nnamespace nogpu::libs::api {{\n"
@@ -114,13 +126,14 @@ def generate_library(soname: str, options: argparse.Namespace) -> None:
             body = f'entry("{name}", [&] {{ api::{call[0]}({arguments}); }})'
             supported.add(symbol)
             unused.discard(call[0])
-        text += f"{family}Status_t {symbol}({parameters}) {{ return {family}Status_t({body}); }}\n"
+        text += f"{status} {symbol}({parameters}) {{ return {status}({body}); }}\n"
     if unused:
         raise SystemExit(f"No entry of {soname} calls {', '.join(sorted(unused))}")
     write_if_changed(options.output / "entries.cpp", text)
 
     exports = "".join(f"    {name};\n" for name in sorted(set(declared) | written))
-    write_if_changed(options.output / "exports.map", f"{soname} {{\n  global:\n{exports}  local: *;\n}};\n")
+    version = soname if library.has_symbol_version else ""
+    write_if_changed(options.output / "exports.map", f"{version} {{\n  global:\n{exports}  local: *;\n}};\n")
     write_if_changed(options.output / "support.md", support_section(library, set(declared), supported))
 
 
@@ -155,7 +168,7 @@ def main() -> None:
         "Generated from the libraries by `cmake --build build --target library_support_page`.\n"
         "Names lack their prefix, and `_64` forms go with their functions. A function that is not\n"
         "supported returns the library's not-supported status and names itself once on standard error.\n"
-        "[libraries.md](libraries.md) has the behaviour and the limits of the others.\n"
+        "[libraries.md](libraries.md) and [nccl.md](nccl.md) have the behaviour and limits of the others.\n"
     )
     write_page(introduction, options)
 

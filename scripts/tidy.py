@@ -48,6 +48,8 @@ def cuda_unit(source: Path) -> Unit:
         language.append("-fgpu-rdc")
     # Named outright, or another toolkit's headers in /usr/local/include would come first.
     folders = [view / "include", view / "include" / "cccl", blanks]
+    if "<mpi.h>" in source.read_text():
+        folders += map(Path, subprocess.check_output(["mpicxx", "--showme:incdirs"], text=True).split())
     return Unit(source, [*language, *(f"-isystem{folder}" for folder in folders)])
 
 

@@ -1,5 +1,6 @@
 find_package(JPEG REQUIRED)
 find_package(hwy REQUIRED)
+find_library(GLOO_LIBRARY gloo REQUIRED)
 # The build without threads, because the device's workers supply those, and with 64-bit sizes.
 find_library(OPENBLAS_LIBRARY libopenblas64.a PATH_SUFFIXES openblas64-serial REQUIRED)
 
@@ -25,7 +26,7 @@ set(generator "${CMAKE_SOURCE_DIR}/scripts/generate_library.py")
 add_custom_target(libraries)
 
 # The shared library `name`: the sources in its folder, and the entries that the generator adds.
-function(nogpu_add_maths_library name soversion)
+function(nogpu_add_api_library name soversion)
   string(TOLOWER ${name} folder)
   nogpu_add_library_part(${folder} OBJECT ${ARGN})
   set(out "${CMAKE_CURRENT_BINARY_DIR}/generated/${name}")
@@ -51,10 +52,11 @@ nogpu_add_library_part(blas STATIC nogpu_common "${OPENBLAS_LIBRARY}")
 # See blas/openblas.cpp.
 target_link_options(nogpu_blas INTERFACE LINKER:--wrap=blas_memory_alloc,--wrap=blas_memory_free,--wrap=getenv)
 
-nogpu_add_maths_library(cublas 13 nogpu_blas)
-nogpu_add_maths_library(cublasLt 13 nogpu_blas)
-nogpu_add_maths_library(cusparse 12 nogpu_common hwy::hwy)
-nogpu_add_maths_library(nvjpeg 13 nogpu_common JPEG::JPEG)
+nogpu_add_api_library(cublas 13 nogpu_blas)
+nogpu_add_api_library(cublasLt 13 nogpu_blas)
+nogpu_add_api_library(cusparse 12 nogpu_common hwy::hwy)
+nogpu_add_api_library(nvjpeg 13 nogpu_common JPEG::JPEG)
+nogpu_add_api_library(nccl 2 nogpu_common "${GLOO_LIBRARY}")
 
 add_custom_target(library_support_page
   COMMAND Python3::Interpreter -B "${generator}" page "${CMAKE_SOURCE_DIR}/docs/library-support.md" ${sections}

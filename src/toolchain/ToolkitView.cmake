@@ -53,9 +53,9 @@ configure_file(nvcc.profile "${view}/libexec/nvcc.profile" COPYONLY)
 configure_file(nvcc.profile "${view}/bin/nvcc.profile" COPYONLY)
 
 file(GLOB libraries "${NOGPU_TOOLKIT}/lib/lib*" "${NOGPU_TOOLKIT}/lib64/lib*")
-# nogpu's builds of the maths libraries stand in for any that the toolkit has.
-list(FILTER libraries EXCLUDE REGEX "/lib(cublas|cublasLt|cusparse|nvjpeg)[._][^/]*$")
-foreach(library cublas.so.13 cublasLt.so.13 cusparse.so.12 nvjpeg.so.13)
+# nogpu's builds of these libraries stand in for any that the toolkit has.
+list(FILTER libraries EXCLUDE REGEX "/lib(cublas|cublasLt|cusparse|nvjpeg|nccl)[._][^/]*$")
+foreach(library cublas.so.13 cublasLt.so.13 cusparse.so.12 nvjpeg.so.13 nccl.so.2)
   cmake_path(GET library STEM name)
   nogpu_view_link(lib/lib${library} ../../lib/lib${library})
   nogpu_view_link(lib/lib${name}.so ../../lib/lib${library})

@@ -78,7 +78,7 @@ Variables preloadVariables(const std::string& program) {
   std::vector<std::string> libraries;
   for (const char* name :
        {"libcuda.so.1", "libcudart.so.13", "libcublas.so.13", "libcublasLt.so.13", "libcusparse.so.12",
-        "libnvjpeg.so.13", "libnvrtc.so.13", "libnvJitLink.so.13", "libnvidia-ml.so.1"}) {
+        "libnvjpeg.so.13", "libnccl.so.2", "libnvrtc.so.13", "libnvJitLink.so.13", "libnvidia-ml.so.1"}) {
     const fs::path own = installRoot() / "lib" / name;
     const auto holdsAnother = [&](const fs::path& folder) {
       std::error_code ignored;

@@ -46,7 +46,7 @@ std::string libraryName(std::string_view word) {
 bool namesCudaLibrary(const std::string& word) {
   const std::string name = libraryName(word);
   return name == "cuda" || name == "cudart" || name == "cudart_static" || name.starts_with("cublas") ||
-         name.starts_with("cusparse") || name.starts_with("nvjpeg");
+         name.starts_with("cusparse") || name.starts_with("nvjpeg") || name.starts_with("nccl");
 }
 
 bool hasAny(const Command& words, std::initializer_list<std::string_view> options) {

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <mutex>
 #include <stdexcept>
 
 #include "support/log.hpp"
@@ -9,8 +10,24 @@
 namespace nogpu::libs {
 namespace {
 
+struct LastReason {
+  std::mutex mutex;
+  std::string text;
+};
+
+LastReason& last() {
+  static auto* const instance = new LastReason;
+  return *instance;
+}
+
+std::string remember(std::string reason) {
+  const std::scoped_lock lock(last().mutex);
+  last().text = reason;
+  return reason;
+}
+
 int report(Fault fault, const char* reason) {
-  log("{}: {}", currentCall(), reason);
+  log("{}: {}", currentCall(), remember(reason));
   return kStatusOfFault[static_cast<int>(fault)];
 }
 
@@ -67,7 +84,7 @@ int reportCurrentException() noexcept {
   try {
     throw;
   } catch (const Refusal& refusal) {
-    if (!refusal.reason.empty()) log("{}: {}", currentCall(), refusal.reason);
+    if (!refusal.reason.empty()) log("{}: {}", currentCall(), remember(refusal.reason));
     return refusal.status;
   } catch (const std::bad_alloc&) {
     return report(Fault::NoMemory, "the host is out of memory");
@@ -76,8 +93,13 @@ int reportCurrentException() noexcept {
   }
 }
 
+std::string lastReason() {
+  const std::scoped_lock lock(last().mutex);
+  return last().text;
+}
+
 int refuseUnsupported(const char* name) noexcept {
-  logLineOnce(fmt::format("{} is not supported", name));
+  logLineOnce(remember(fmt::format("{} is not supported", name)));
   return kStatusOfFault[static_cast<int>(Fault::NotSupported)];
 }
 

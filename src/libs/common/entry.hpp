@@ -70,6 +70,9 @@ const char*& currentCall();
 // Returns the status for the exception in flight, and writes its reason.
 int reportCurrentException() noexcept;
 
+// The latest reason that this library gave, on any thread.
+std::string lastReason();
+
 int refuseUnsupported(const char* name) noexcept;
 
 template <typename Body>
