@@ -6,9 +6,11 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import mps
 import plot
 from programs import FOLDER, NOGPU, ROOT, build, install_mkl, install_peers, rows, run
 
@@ -152,8 +154,54 @@ def maths() -> None:
     )
 
 
+def sharing() -> None:
+    work = {base: mps.weighted_work(base) for base in ["default", "short", "medium", "long"]}
+    table(
+        ["Base slice", "Kernels at weight 25", "At weight 75", "Ratio"],
+        ([base, light, heavy, heavy / light] for base, (light, heavy) in work.items()),
+    )
+    table(
+        ["A lone client, ms", "Without MPS", "With MPS", "Cost"],
+        (
+            [name, alone * 1000, shared * 1000, f"{shared / alone - 1:+.1%}"]
+            for name, (alone, shared) in mps.lone_client().items()
+        ),
+    )
+
+
+def reclaim() -> None:
+    def figures(timeline: mps.Timeline) -> dict[str, float]:
+        percentiles = statistics.quantiles(timeline.latencies(), n=100)
+        return {
+            "Online latency, p50, ms": percentiles[49] * 1000,
+            "Online latency, p99, ms": percentiles[98] * 1000,
+            "Worst latency during reclaim, ms": max(timeline.latencies(timeline.reclaims)) * 1000,
+            "Longest `cuInit`, ms": max(end - start for start, end in timeline.attaches) * 1000,
+            "Background kernels a second, during bursts": timeline.batch_rate(timeline.bursts),
+            "Background kernels a second, between them": timeline.batch_rate(timeline.pauses()),
+        }
+
+    def rate(ends: Sequence[float]) -> list[tuple[float, float]]:
+        counts = Counter(int(end * 20) for end in ends)
+        return [((step + 0.5) / 20, counts[step] * 20) for step in range(max(counts) + 1)]
+
+    fixed, borrowing = mps.scenario(borrows=False), mps.scenario(borrows=True)
+    table(
+        ["CPU behaviour", "Fixed partitions", "With borrowing"],
+        ([name, figure, figures(borrowing)[name]] for name, figure in figures(fixed).items()),
+    )
+    panels = {
+        "Online latency, ms": [(start, (end - start) * 1000) for start, end in borrowing.requests],
+        "Background kernels a second": rate(borrowing.batches),
+        "Copies in and out a second": rate(borrowing.copies),
+    }
+    title = "CPU behaviour, not a GPU's. Grey: the online client is attached, and has its SMs back"
+    (FOLDER / "reclaim.svg").write_text(plot.timelines(title, panels, borrowing.bursts))
+    print(f"The plot is {FOLDER / 'reclaim.svg'}\n")
+
+
 PARTS: dict[str, Callable[[], None]] = {
-    part.__name__: part for part in [kernels, first_result, latency, libraries, maths]
+    part.__name__: part for part in [kernels, first_result, latency, libraries, maths, sharing, reclaim]
 }
 
 

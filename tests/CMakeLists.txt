@@ -6,7 +6,7 @@ find_library(MPFR_LIBRARY mpfr REQUIRED)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests EXCLUDE_FROM_ALL ${unit_sources})
 target_link_libraries(unit_tests PRIVATE GTest::gtest_main ${MPFR_LIBRARY})
-foreach(layer image ptx codegen device toolchain)
+foreach(layer image ptx codegen device mps_daemon toolchain)
   target_link_libraries(unit_tests PRIVATE $<TARGET_NAME_IF_EXISTS:nogpu_${layer}>)
 endforeach()
 add_dependencies(unit_tests nogpu)
@@ -48,6 +48,10 @@ foreach(source IN LISTS conformance_sources)
   nogpu_add_conformance_program("${source}")
 endforeach()
 add_dependencies(conformance_libraries libraries)
+
+# Rubin has unequal locality domains.
+add_test(NAME green_contexts.rubin COMMAND nogpu run --gpu rubin "${CMAKE_CURRENT_BINARY_DIR}/conformance/green_contexts")
+set_tests_properties(green_contexts.rubin PROPERTIES ENVIRONMENT "${test_cache}" TIMEOUT 900)
 
 # Under a seed, asynchronous copies take another path: they land late.
 foreach(name async_copies clusters tensor_copies blackwell_copies)

@@ -33,12 +33,12 @@ std::shared_ptr<Context> primaryOf(const GreenContext& green) {
 
 }  // namespace
 
-Context::Context(CUcontext handle, CUdevice device, unsigned initialFlags)
+Context::Context(CUcontext handle, CUdevice device, unsigned initialFlags, std::optional<unsigned> smCount)
     : flags(initialFlags),
       handle_(handle),
       device_(device),
       execution_(std::make_shared<Execution>(state(), device)),
-      policy_(shareOf(device).policy),
+      policy_(policyForContext(device, smCount)),
       streams_(execution_->kernels) {
   limits_[CU_LIMIT_STACK_SIZE] = 1024;
   limits_[CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH] = 2;
@@ -46,8 +46,9 @@ Context::Context(CUcontext handle, CUdevice device, unsigned initialFlags)
   limits_[CU_LIMIT_MAX_L2_FETCH_GRANULARITY] = 64;
 }
 
-std::shared_ptr<Context> Context::create(CUcontext handle, CUdevice device, unsigned flags) {
-  const std::shared_ptr<Context> context(new Context(handle, device, flags));
+std::shared_ptr<Context> Context::create(CUcontext handle, CUdevice device, unsigned flags,
+                                         std::optional<unsigned> smCount) {
+  const std::shared_ptr<Context> context(new Context(handle, device, flags, smCount));
   context->legacyStream_ = std::make_shared<Stream>(*context, device::Stream::Kind::Legacy, 0);
   state().contexts.add(context, handle);
   machine::recordContexts(state().device(device).machineIndex, 1);

@@ -26,7 +26,9 @@ struct Execution {
 
 class Context : public std::enable_shared_from_this<Context> {
  public:
-  static std::shared_ptr<Context> create(CUcontext handle, CUdevice device, unsigned flags);
+  // `smCount` is its execution affinity.
+  static std::shared_ptr<Context> create(CUcontext handle, CUdevice device, unsigned flags,
+                                         std::optional<unsigned> smCount = std::nullopt);
   // Waits for its work, then ends its handle and everything that it owns.
   void destroy();
 
@@ -67,7 +69,7 @@ class Context : public std::enable_shared_from_this<Context> {
   std::atomic<CUfunc_cache> cacheConfig = CU_FUNC_CACHE_PREFER_NONE;
 
  private:
-  Context(CUcontext handle, CUdevice device, unsigned initialFlags);
+  Context(CUcontext handle, CUdevice device, unsigned initialFlags, std::optional<unsigned> smCount);
 
   CUctx_st* const handle_;
   const std::uint64_t id_ = newId();

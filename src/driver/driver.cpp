@@ -4,31 +4,20 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <sstream>
 #include <string>
 
 #include "check/checker.hpp"
 #include "driver/context.hpp"
+#include "driver/memory_budget.hpp"
 #include "driver/observation.hpp"
+#include "driver/sharing.hpp"
 #include "machine/attributes.hpp"
-#include "machine/ledger.hpp"
 
 namespace nogpu::driver {
 namespace {
 
 std::atomic<Driver*> instance = nullptr;
 std::atomic<bool> forked = false;
-
-// The GPU that an item of CUDA_VISIBLE_DEVICES names by its number or by a unique start of its UUID.
-std::optional<int> findGpu(const std::string& item, const machine::Settings& settings) {
-  std::vector<int> matches;
-  for (int index = 0; index < settings.gpuCount; ++index) {
-    const bool byUuid =
-        item.starts_with("GPU-") && machine::deviceUuid(*settings.gpu, index).starts_with(item);
-    if (byUuid || item == std::to_string(index)) matches.push_back(index);
-  }
-  return matches.size() == 1 ? std::optional(matches.front()) : std::nullopt;
-}
 
 std::deque<Device> visibleDevices(const machine::Settings& settings) {
   if (!driverKnows(*settings.driver, *settings.gpu)) {
@@ -37,22 +26,7 @@ std::deque<Device> visibleDevices(const machine::Settings& settings) {
          machine::firstDriverWith(firstCudaFor(*settings.gpu)).branch);
   }
   std::deque<Device> devices;
-  const char* list = std::getenv("CUDA_VISIBLE_DEVICES");
-  if (list == nullptr) {
-    for (int index = 0; index < settings.gpuCount; ++index) devices.emplace_back(index);
-    return devices;
-  }
-  std::istringstream items(list);
-  for (std::string item; std::getline(items, item, ',');) {
-    std::erase(item, ' ');
-    const auto index = findGpu(item, settings);
-    if (!index) break;  // CUDA keeps the devices before an invalid item
-    if (std::ranges::count(devices, *index, &Device::machineIndex) > 0) {
-      fail(CUDA_ERROR_INVALID_DEVICE, "CUDA_VISIBLE_DEVICES names GPU {} twice", *index);
-    }
-    devices.emplace_back(*index);
-  }
-  require(!devices.empty(), CUDA_ERROR_NO_DEVICE);
+  for (const DeviceShare& share : deviceShares()) devices.emplace_back(share.gpu);
   return devices;
 }
 
@@ -81,8 +55,9 @@ Driver::Driver()
       devices(visibleDevices(settings)),
       heap(static_cast<int>(devices.size()), gpu.memoryBytes) {
   check::start(heap.space());
-  heap.arenas().observeUse([this](int ordinal, std::uint64_t bytes) {
-    machine::recordMemory(devices[ordinal].machineIndex, bytes);
+  heap.arenas().limitUse(memoryBudget());
+  heap.arenas().observeUse([](int ordinal, std::uint64_t bytes) {
+    publishMemoryUse(ordinal, bytes);
     noteMemory(ordinal, bytes);
   });
 }
@@ -96,7 +71,7 @@ int Driver::attribute(CUdevice ordinal, CUdevice_attribute attribute) {
   const auto value =
       machine::deviceAttribute(gpu, *settings.driver, device(ordinal).machineIndex, attribute, settings.link);
   if (!value) refuse(CUDA_ERROR_INVALID_VALUE);
-  return *value;
+  return sharedAttribute(ordinal, attribute).value_or(*value);
 }
 
 std::shared_ptr<Context> Driver::findContext(std::uint64_t id) const {
@@ -115,6 +90,7 @@ void initialize() {
         forked = true;
         instance = nullptr;
       });
+      followMpsServer(*created);
       return created;
     }();
     instance = driver;
@@ -126,6 +102,7 @@ Driver& state() { return *instance.load(std::memory_order_acquire); }
 
 void requireInitialized() {
   require(instance != nullptr, CUDA_ERROR_NOT_INITIALIZED);
+  if (const CUresult ending = mpsEnding(); ending != CUDA_SUCCESS) refuse(ending);
   if (device::HostFunctionThread::isCurrent()) {
     fail(CUDA_ERROR_NOT_PERMITTED, "a host function or stream callback may not call CUDA");
   }

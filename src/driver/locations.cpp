@@ -27,7 +27,8 @@ Placement checkPlacement(CUmemAllocationType type, CUmemLocation location) {
     case CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN: {
       const CUdevice device = location.localized.deviceId;
       const int domains = state().attribute(device, CU_DEVICE_ATTRIBUTE_LOCALITY_DOMAIN_COUNT);
-      require(!managed && location.localized.localityDomainId < domains);
+      if (managed) fail(CUDA_ERROR_NOT_SUPPORTED, "managed memory cannot be placed in a locality domain");
+      require(location.localized.localityDomainId < domains);
       location.id &= 0xffff;  // the bytes that `localized` leaves unset
       return {MemoryKind::Device, device,
               domains > 1 ? location : CUmemLocation{CU_MEM_LOCATION_TYPE_DEVICE, {device}}};

@@ -16,7 +16,7 @@ using machine::Feature;
 using machine::SmSet;
 using Group = CU_DEV_SM_RESOURCE_GROUP_PARAMS;
 
-constexpr unsigned kSmsPerPair = 2;
+constexpr unsigned kSmsPerPair = machine::kSmsPerPair;
 constexpr unsigned kLargestClusterSms = 16;
 constexpr unsigned kBackfill = CU_DEV_SM_RESOURCE_GROUP_BACKFILL;
 constexpr unsigned kInDomain = CU_DEV_SM_RESOURCE_GROUP_LOCALITY_DOMAIN_ID;

@@ -14,7 +14,9 @@
 #include <atomic>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
+#include "machine/cgroups.hpp"
 #include "machine/settings.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
@@ -35,24 +37,13 @@ struct Entry {
   std::int64_t pid;
   std::array<char, 24> model;
   std::array<Use, kMostGpus> gpus;
+  // The first release's entries end here.
+  std::int64_t isMpsClient;
+  std::array<char, kMostCgroupBytes + 1> cgroup;
 };
 
 [[noreturn]] void failAt(const fs::path& path) {
   fail(CUDA_ERROR_OPERATING_SYSTEM, "{}: {}", path.string(), std::strerror(errno));
-}
-
-// Not under TMPDIR or XDG_RUNTIME_DIR, which differ between one user's sessions.
-fs::path ledgerFolder() {
-  const char* chosen = std::getenv("NOGPU_LEDGER_DIR");
-  fs::path folder =
-      chosen != nullptr && *chosen != '\0' ? chosen : fmt::format("/tmp/nogpu-ledger-{}", geteuid());
-  struct stat status{};
-  if ((mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(folder.c_str(), &status) != 0)
-    failAt(folder);
-  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid()) {
-    fail(CUDA_ERROR_OPERATING_SYSTEM, "{} is not a folder of this user", folder.string());
-  }
-  return folder;
 }
 
 // Removes the stale entries that it meets.
@@ -66,7 +57,7 @@ std::vector<Entry> liveEntries(const fs::path& folder) {
     Entry entry{};
     if (flock(file, LOCK_SH | LOCK_NB) == 0) {
       unlink(each->path().c_str());
-    } else if (read(file, &entry, sizeof entry) == sizeof entry) {
+    } else if (std::cmp_greater_equal(read(file, &entry, sizeof entry), offsetof(Entry, isMpsClient))) {
       entries.push_back(entry);
     }
     close(file);
@@ -96,6 +87,7 @@ Entry* createEntry() {
   madvise(mapping, sizeof(Entry), MADV_DONTFORK);
   auto* entry = static_cast<Entry*>(mapping);
   settings().gpu->id.copy(entry->model.data(), entry->model.size() - 1);
+  ownCgroup().copy(entry->cgroup.data(), kMostCgroupBytes);
   if (rename(name.c_str(), (name + std::string(kExtension)).c_str()) != 0) failAt(name);
   return entry;
 }
@@ -117,6 +109,30 @@ Entry* ownEntry() {
 
 }  // namespace
 
+// Not under TMPDIR or XDG_RUNTIME_DIR, which differ between one user's sessions.
+fs::path ledgerFolder() {
+  const char* chosen = std::getenv("NOGPU_LEDGER_DIR");
+  fs::path folder =
+      chosen != nullptr && *chosen != '\0' ? chosen : fmt::format("/tmp/nogpu-ledger-{}", geteuid());
+  struct stat status{};
+  if ((mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(folder.c_str(), &status) != 0)
+    failAt(folder);
+  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid()) {
+    fail(CUDA_ERROR_OPERATING_SYSTEM, "{} is not a folder of this user", folder.string());
+  }
+  return folder;
+}
+
+LedgerLock::LedgerLock() : folder_(open(ledgerFolder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
+  while (flock(folder_, LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
+LedgerLock::~LedgerLock() {
+  flock(folder_, LOCK_UN);  // a forked child may have the descriptor too
+  close(folder_);
+}
+
 void recordMemory(int gpuIndex, std::uint64_t bytes) {
   if (Entry* entry = ownEntry())
     std::atomic_ref(entry->gpus.at(gpuIndex).bytes).store(bytes, std::memory_order_relaxed);
@@ -126,6 +142,10 @@ void recordContexts(int gpuIndex, int change) {
   if (Entry* entry = ownEntry()) std::atomic_ref(entry->gpus.at(gpuIndex).contexts) += change;
 }
 
+void recordMpsClient() {
+  if (Entry* entry = ownEntry()) entry->isMpsClient = 1;
+}
+
 std::vector<ProcessUse> processesOn(const GpuProfile& gpu, int gpuIndex) {
   std::vector<ProcessUse> processes;
   for (const Entry& entry : liveEntries(ledgerFolder())) {
@@ -133,7 +153,9 @@ std::vector<ProcessUse> processesOn(const GpuProfile& gpu, int gpuIndex) {
     const Entry::Use use = entry.gpus.at(gpuIndex);
     if (model != gpu.id || (use.contexts == 0 && use.bytes == 0)) continue;
     const auto pid = static_cast<int>(entry.pid);
-    processes.push_back({pid, processName(pid), use.bytes});
+    processes.push_back({pid, processName(pid), use.bytes,
+                         std::string(entry.cgroup.data(), strnlen(entry.cgroup.data(), kMostCgroupBytes)),
+                         entry.isMpsClient != 0});
   }
   std::ranges::sort(processes, {}, &ProcessUse::pid);
   return processes;

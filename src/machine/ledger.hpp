@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -13,11 +14,14 @@ namespace nogpu::machine {
 // These write the calling process's entry. Where the ledger cannot be written, they say so once.
 void recordMemory(int gpuIndex, std::uint64_t bytes);
 void recordContexts(int gpuIndex, int change);
+void recordMpsClient();
 
 struct ProcessUse {
   int pid = 0;
   std::string name;
   std::uint64_t bytes = 0;
+  std::string cgroup;
+  bool isMpsClient = false;
 };
 
 // The live processes that have a context or memory on the GPU, in the order of their ids.
@@ -25,5 +29,20 @@ std::vector<ProcessUse> processesOn(const GpuProfile& gpu, int gpuIndex);
 
 // As it was started. Empty if there is no such process.
 std::string processName(int pid);
+
+// Makes it if need be. Throws Error 304.
+std::filesystem::path ledgerFolder();
+
+// For a change that depends on what other processes have written: one process at a time has it.
+class LedgerLock {
+ public:
+  LedgerLock();
+  ~LedgerLock();
+  LedgerLock(const LedgerLock&) = delete;
+  LedgerLock& operator=(const LedgerLock&) = delete;
+
+ private:
+  int folder_;
+};
 
 }  // namespace nogpu::machine

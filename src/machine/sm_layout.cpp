@@ -5,11 +5,6 @@
 #include "machine/attributes.hpp"
 
 namespace nogpu::machine {
-namespace {
-
-constexpr int kSmsPerPair = 2;
-
-}  // namespace
 
 SmSet allSms(const GpuProfile& gpu) { return firstSms(SmSet().set(), gpu.smCount); }
 

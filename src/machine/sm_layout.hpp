@@ -10,6 +10,9 @@ namespace nogpu::machine {
 // By %smid.
 using SmSet = std::bitset<256>;
 
+// SMs are handed out two at a time.
+inline constexpr int kSmsPerPair = 2;
+
 struct LocalityDomain {
   SmSet stable;        // equally many in every domain
   SmSet supplemental;  // the rest

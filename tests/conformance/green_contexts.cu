@@ -447,6 +447,7 @@ TEST_CASE(localizedMemoryNamesItsDomain) {
   CHECK_OK(cudaMallocManaged(&pointer, 4096));
   CHECK_EQ(cudaMemPrefetchAsync(pointer, 4096, location, 0), cudaErrorNotSupported);
   CHECK_EQ(cudaMemAdvise(pointer, 4096, cudaMemAdviseSetPreferredLocation, location), cudaErrorNotSupported);
+  CHECK_EQ(cudaMemGetDefaultMemPool(&pool, &location, cudaMemAllocationTypeManaged), cudaErrorNotSupported);
   location.localized.localityDomainId = domains;
   CHECK_EQ(cudaMemGetDefaultMemPool(&pool, &location, cudaMemAllocationTypePinned), cudaErrorInvalidValue);
 }

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "cli/commands.hpp"
+#include "cli/smi/memory_limits.hpp"
 #include "cli/smi/topology.hpp"
 #include "cli/smi/views.hpp"
 #include "support/error.hpp"
@@ -17,6 +18,7 @@ using machine::GpuStatus;
 
 // nvidia-smi's documented exit statuses.
 constexpr int kBadArgument = 2;
+constexpr int kNotAvailable = 3;
 constexpr int kNotFound = 6;
 
 struct Request {
@@ -32,6 +34,7 @@ struct Request {
   std::string format = "csv";
   unsigned loopSeconds = 0;
   unsigned loopMilliseconds = 0;
+  LimitsRequest limits;
 };
 
 std::vector<std::string> items(std::string list) {
@@ -107,6 +110,28 @@ void report(const Request& request, const std::vector<Subject>& gpus, CsvFormat 
   }
 }
 
+int runLimits(const LimitsRequest& request, const std::vector<Subject>& gpus) {
+  try {
+    for (const Subject& each : gpus) setOrPrintLimits(request, each.gpu.index());
+    return EXIT_SUCCESS;
+  } catch (const Error& error) {
+    logLine(error.what());
+    if (error.code() == CUDA_ERROR_INVALID_VALUE) return kBadArgument;
+    return error.code() == CUDA_ERROR_NOT_SUPPORTED ? kNotAvailable : kNotFound;
+  }
+}
+
+void addLimitsOptions(CLI::App& command, Request& request) {
+  CLI::Option_group* mode = command.add_option_group("mode");
+  auto* set = mode->add_flag("--set", request.limits.sets, "Set the limits");
+  mode->add_flag("--get")->description("Print the limits, and the memory in use");
+  mode->require_option(1);
+  command.add_option("-n,--namespace", request.limits.cgroup, "The cgroup's path")->required();
+  command.add_option("--soft-limit", request.limits.soft, "In MiB, or max")->needs(set);
+  command.add_option("--hard-limit", request.limits.hard, "In MiB, or max")->needs(set);
+  command.add_option("-i,--id", request.ids, "Only these GPUs");
+}
+
 void addOptions(CLI::App& app, Request& request) {
   app.add_flag("-L,--list-gpus", request.list, "List the GPUs");
   app.add_option("-i,--id", request.ids, "Only these GPUs: indexes, UUIDs or PCI bus ids");
@@ -121,6 +146,7 @@ void addOptions(CLI::App& app, Request& request) {
   app.add_flag("--version", request.version, "Print the versions");
   app.add_flag("--help-query-gpu", request.helpGpu, "List the fields of --query-gpu");
   app.add_flag("--help-query-compute-apps", request.helpApps, "List the fields of --query-compute-apps");
+  addLimitsOptions(*app.add_subcommand("memory-limits", "Limit the device memory of a cgroup"), request);
   CLI::App* topo = app.add_subcommand("topo", "Show how the GPUs are joined")->require_option(1);
   topo->add_flag("-m,--matrix", request.linkMatrix, "The link between each pair");
   topo->add_option("--p2pstatus", request.peerCapability,
@@ -151,6 +177,7 @@ int nvidiaSmi(std::vector<std::string> arguments) {
     fmt::print("No devices were found\n");
     return kNotFound;
   }
+  if (app.got_subcommand("memory-limits")) return runLimits(request.limits, gpus);
   const auto pause =
       std::chrono::seconds(request.loopSeconds) + std::chrono::milliseconds(request.loopMilliseconds);
   for (CsvFormat format = chosenFormat(request.format);; format.header = false) {

@@ -59,8 +59,9 @@ void printProcesses(std::span<const Subject> processes) {
   if (processes.empty()) printWide(" No running processes found");
   for (const Subject& each : processes) {
     const auto field = [&](std::string_view name) { return cell(processFields(), name, each); };
-    printWide(fmt::format(kColumns, each.gpu.index(), "N/A", "N/A", field("pid"), "C",
-                          cutStart(field("process_name"), 36), field("used_memory") + "MiB"));
+    printWide(fmt::format(kColumns, each.gpu.index(), "N/A", "N/A", field("pid"),
+                          each.process.isMpsClient ? "M+C" : "C", cutStart(field("process_name"), 36),
+                          field("used_memory") + "MiB"));
   }
   printRule('+', '-');
 }

@@ -30,6 +30,8 @@ Reach reachOf(ArenaId arena) {
   return arena.kind == MemoryKind::Device ? Reach::OwnDeviceAndPeers : Reach::HostAndAllDevices;
 }
 
+bool usesCapacity(ArenaId arena) { return arena.kind == MemoryKind::Device && !arena.listed; }
+
 std::uint64_t hostMemoryBytes() {
   static const std::uint64_t bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize();
   return bytes;
@@ -90,12 +92,14 @@ void Arenas::refund(ArenaId arena, std::uint64_t bytes) {
 
 std::uint64_t Arenas::room(ArenaId arena) const {
   const std::scoped_lock lock(mutex_);
-  return roomIn(arena);
+  if (budget_.room == nullptr || !usesCapacity(arena)) return roomIn(arena);
+  const std::uint64_t left = budget_.room(arena.device, usedIn(arena));
+  return std::min(roomIn(arena), left / kLargePageBytes * kLargePageBytes);
 }
 
 void Arenas::setUsed(ArenaId arena, std::uint64_t bytes) {
   usedBytes_[arena] = bytes;
-  if (observer_ && arena.kind == MemoryKind::Device && !arena.listed) observer_(arena.device, bytes);
+  if (observer_ && usesCapacity(arena)) observer_(arena.device, bytes);
 }
 
 AddressRange Arenas::addSlab(ArenaId arena, Slabs& slabs) {
@@ -155,7 +159,11 @@ void Arenas::discardPages(AddressRange range) const {
 
 void Arenas::checkRoom(ArenaId arena, std::uint64_t size) const {
   const std::uint64_t room = roomIn(arena);
-  if (size <= room) return;
+  if (size <= room) {
+    if (budget_.admit != nullptr && usesCapacity(arena))
+      budget_.admit(arena.device, usedIn(arena), alignUp(std::max<std::uint64_t>(size, 1), kLargePageBytes));
+    return;
+  }
   if (arena.kind == MemoryKind::Device) {
     fail(CUDA_ERROR_OUT_OF_MEMORY,
          "out of memory: {} bytes were asked for, and device {} has {} of {} MiB free", size, arena.device,
@@ -168,10 +176,14 @@ void Arenas::checkRoom(ArenaId arena, std::uint64_t size) const {
 // Managed memory may exceed the device's capacity, so only the address range limits it.
 std::uint64_t Arenas::roomIn(ArenaId arena) const {
   std::uint64_t limit = space_.range().size;
-  if (arena.kind == MemoryKind::Device && !arena.listed) limit = capacity_;
+  if (usesCapacity(arena)) limit = capacity_;
   if (arena.kind == MemoryKind::Pinned && !arena.listed) limit = hostMemoryBytes();
+  return (limit / kLargePageBytes * kLargePageBytes) - usedIn(arena);
+}
+
+std::uint64_t Arenas::usedIn(ArenaId arena) const {
   const auto used = usedBytes_.find(arena);
-  return (limit / kLargePageBytes * kLargePageBytes) - (used == usedBytes_.end() ? 0 : used->second);
+  return used == usedBytes_.end() ? 0 : used->second;
 }
 
 }  // namespace nogpu::device

@@ -49,6 +49,13 @@ class Arenas {
   using Observer = std::function<void(int device, std::uint64_t bytes)>;
   void observeUse(Observer observer) { observer_ = std::move(observer); }
 
+  // What leaves the process less of a device than its capacity. It is called under the arenas' lock.
+  struct Budget {
+    std::uint64_t (*room)(int device, std::uint64_t usedBytes) = nullptr;
+    void (*admit)(int device, std::uint64_t usedBytes, std::uint64_t moreBytes) = nullptr;  // throws Error 2
+  };
+  void limitUse(Budget budget) { budget_ = budget; }
+
   // An address's pages lie at its offset in the unified range.
   const MemoryFile& file() const { return file_; }
 
@@ -70,11 +77,13 @@ class Arenas {
   void destroyMapping(AddressRange range);
   void checkRoom(ArenaId arena, std::uint64_t size) const;
   std::uint64_t roomIn(ArenaId arena) const;
+  std::uint64_t usedIn(ArenaId arena) const;
 
   AddressSpace& space_;
   const std::uint64_t capacity_;
   const MemoryFile file_;
   Observer observer_;
+  Budget budget_;
   mutable std::mutex mutex_;
   std::map<ArenaId, Slabs> slabs_;
   std::map<ArenaId, std::uint64_t> usedBytes_;

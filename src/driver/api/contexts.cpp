@@ -31,6 +31,18 @@ void checkCanBeCurrent(CUcontext handle) {
   if (!primaryContextDevice(handle) && !findGreenContext(handle)) state().contexts.get(handle);
 }
 
+void checkAffinityType(CUexecAffinityType type) {
+  require(type == CU_EXEC_AFFINITY_TYPE_SM_COUNT, CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY);
+}
+
+// A later parameter overrides an earlier one.
+std::optional<unsigned> smCountIn(const CUctxCreateParams* parameters) {
+  if (parameters == nullptr || parameters->numExecAffinityParams <= 0) return std::nullopt;
+  const std::span affinities(&deref(parameters->execAffinityParams), parameters->numExecAffinityParams);
+  for (const CUexecAffinityParam& affinity : affinities) checkAffinityType(affinity.type);
+  return affinities.back().param.smCount.val;
+}
+
 void destroyCreatedContext(Context& context) {
   require(!context.isPrimary(), CUDA_ERROR_INVALID_CONTEXT);
   context.destroy();
@@ -83,14 +95,27 @@ CUresult cuCtxCreate_v4(CUcontext* handle, CUctxCreateParams* parameters, unsign
     require(handle != nullptr);
     state().device(device);
     checkContextFlags(flags);
-    if (parameters != nullptr && parameters->numExecAffinityParams > 0) {
-      fail(CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY, "a context with a limited number of SMs needs MPS");
-    }
     if (parameters != nullptr && parameters->cigParams != nullptr) {
       fail(CUDA_ERROR_NOT_SUPPORTED, "CUDA in graphics (CIG) contexts are not supported");
     }
-    *handle = Context::create(newHandle<CUcontext>(), device, flags)->handle();
+    *handle = Context::create(newHandle<CUcontext>(), device, flags, smCountIn(parameters))->handle();
     contextStack().push_back(*handle);
+  });
+}
+
+CUresult cuDeviceGetExecAffinitySupport(int* isSupported, CUexecAffinityType type, CUdevice device) {
+  return entry([&] {
+    const bool hasMps = shareOf(device).policy != nullptr;
+    require(type == CU_EXEC_AFFINITY_TYPE_SM_COUNT);
+    deref(isSupported) = hasMps ? 1 : 0;
+  });
+}
+
+CUresult cuCtxGetExecAffinity(CUexecAffinityParam* affinity, CUexecAffinityType type) {
+  return entry([&] {
+    const auto policy = policyOf();
+    checkAffinityType(type);
+    deref(affinity) = {type, {{static_cast<unsigned>(policy ? policy->smCount : state().gpu.smCount)}}};
   });
 }
 

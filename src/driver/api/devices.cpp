@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "driver/context.hpp"
-#include "machine/attributes.hpp"
+#include "driver/memory_budget.hpp"
+#include "driver/sharing.hpp"
+#include "machine/visible_devices.hpp"
 
 using namespace nogpu;
 using namespace nogpu::driver;
@@ -57,15 +59,15 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   return entry([&] {
-    state().device(device);
+    const DeviceShare& share = shareOf(device);
     require(name != nullptr && length > 0);
-    copyText(state().gpu.name, name, length);
+    copyText(machine::nameOfPart(state().gpu.name, share.domain), name, length);
   });
 }
 
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
   return entry([&] {
-    std::string digits = machine::deviceUuid(state().gpu, state().device(device).machineIndex).substr(4);
+    std::string digits = machine::uuidOfPart(shareOf(device).gpu, shareOf(device).domain).substr(4);
     std::erase(digits, '-');
     for (std::size_t i = 0; i < sizeof uuid->bytes; ++i) {
       deref(uuid).bytes[i] = static_cast<char>(std::stoi(digits.substr(2 * i, 2), nullptr, 16));
@@ -74,10 +76,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
 }
 
 CUresult cuDeviceTotalMem_v2(std::size_t* bytes, CUdevice device) {
-  return entry([&] {
-    state().device(device);
-    deref(bytes) = state().gpu.memoryBytes;
-  });
+  return entry([&] { deref(bytes) = totalMemory(device); });
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {

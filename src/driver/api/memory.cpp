@@ -3,6 +3,7 @@
 #include "device/queue/commands.hpp"
 #include "driver/bad_address.hpp"
 #include "driver/graph/capture.hpp"
+#include "driver/memory_budget.hpp"
 #include "driver/pool.hpp"
 #include "machine/attributes.hpp"
 
@@ -68,8 +69,9 @@ AllocationPtr findOnHost(const void* pointer) {
 
 CUresult cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
   return entry([&] {
-    setIfAsked(free, state().heap.freeBytes(healthyContext()->device()));
-    setIfAsked(total, state().gpu.memoryBytes);
+    const CUdevice device = healthyContext()->device();
+    setIfAsked(free, state().heap.freeBytes(device));
+    setIfAsked(total, totalMemory(device));
   });
 }
 
