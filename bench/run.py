@@ -200,8 +200,31 @@ def reclaim() -> None:
     print(f"The plot is {FOLDER / 'reclaim.svg'}\n")
 
 
+def checking() -> None:
+    program = build("checking")
+    for size in ["usual", "tenfold"]:
+        plain, memory, every = (
+            rows(option, program, size) for option in ["--engine=exact", "--check=memory", "--check"]
+        )
+        table(
+            [f"Kernel, {size} size", "Exact engine, ms", "memory, time", "All, time", "All, touched memory"],
+            (
+                [
+                    name,
+                    row["ms"],
+                    *(
+                        f"{other[name][key] / row[key]:.1f}x"
+                        for other, key in [(memory, "ms"), (every, "ms"), (every, "mb")]
+                    ),
+                ]
+                for name, row in plain.items()
+            ),
+        )
+
+
 PARTS: dict[str, Callable[[], None]] = {
-    part.__name__: part for part in [kernels, first_result, latency, libraries, maths, sharing, reclaim]
+    part.__name__: part
+    for part in [kernels, first_result, latency, libraries, maths, sharing, reclaim, checking]
 }
 
 

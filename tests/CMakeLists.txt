@@ -53,6 +53,12 @@ add_dependencies(conformance_libraries libraries)
 add_test(NAME green_contexts.rubin COMMAND nogpu run --gpu rubin "${CMAKE_CURRENT_BINARY_DIR}/conformance/green_contexts")
 set_tests_properties(green_contexts.rubin PROPERTIES ENVIRONMENT "${test_cache}" TIMEOUT 900)
 
+# --check must be silent on right programs. The others leak, or make mistakes on purpose.
+foreach(name async_copies clusters cooperative_groups cub_core device_code tensor_copies)
+  add_test(NAME ${name}.checked COMMAND nogpu run --check "${CMAKE_CURRENT_BINARY_DIR}/conformance/${name}")
+  set_tests_properties(${name}.checked PROPERTIES ENVIRONMENT "SKIP_LARGE_SIZES=1;${test_cache}" TIMEOUT 900)
+endforeach()
+
 # Under a seed, asynchronous copies take another path: they land late.
 foreach(name async_copies clusters tensor_copies blackwell_copies)
   foreach(engine exact vector)

@@ -16,6 +16,12 @@ namespace {
 constexpr std::uint64_t kLargestAccessBytes = 32;
 constexpr std::size_t kMostGlobalTargets = 32;
 
+// Thrust's set operations, for one, steer by what lies past their keys in shared memory, and then ignore it.
+// The user's data reaches such a kernel through global memory.
+bool isFromCccl(std::string_view kernel) {
+  return kernel.starts_with("void cub::") || kernel.starts_with("void thrust::");
+}
+
 std::uint16_t shortSite(unsigned site) { return std::min(site, Access::kNoSite); }
 
 }  // namespace
@@ -102,7 +108,8 @@ bool BlockChecker::locateShared(const Party& user, Space space, std::uint64_t ad
   target = {.extent = extent,
             .origin = window,
             .bytes = context_.shared + static_cast<std::int64_t>(window - context_.sharedWindow),
-            .written = checks_.has(CheckKind::Init) && !isOwnUse ? &shared.written : nullptr,
+            .written = checks_.has(CheckKind::Init) && !isOwnUse && !isFromCccl(facts_.name) ? &shared.written
+                                                                                             : nullptr,
             .shared = &shared,
             .keepsHistory = checks_.has(CheckKind::Race) && !isOwnUse,
             .isRemote = rank != context_.clusterRank};
@@ -207,11 +214,26 @@ void BlockChecker::noteConflict(const Target& target, const Conflict& conflict, 
   } else if (earlier.actor() == later.actor() && earlier.writes() && later.writes()) {
     return;  // a thread's copies to one place, as when it clamps its indexes
   }
+  if (!conflict.isOrdered && !earlier.writes() && order_.hasSeenReadEnd(thread(), earlier)) return;
+  // Libraries send the values that they do not want to one spare place.
+  if (target.shared != nullptr && earlier.writes() && later.writes() && !earlier.isStrong() &&
+      !later.isStrong() && order_.holds(earlier.actor()) && order_.holds(later.actor()) &&
+      !conflict.isAtMbarrier) {
+    target.shared->disputed.try_emplace(address, conflict);
+    return;
+  }
   Conflict whole = conflict;
   whole.lacksOnlyAcquire = order_.hasObserved(thread(), earlier);
   judge(whole, kernel_.repeats, [&] {
     return target.memory != nullptr ? target.memory->describe(address) : describeAddress(address);
   });
+}
+
+void BlockChecker::judgeDisputed(const Target& target, std::uint64_t address, std::uint64_t size) {
+  const auto& disputed = target.shared->disputed;
+  for (auto each = disputed.lower_bound(address); each != disputed.end() && each->first < address + size;
+       ++each)
+    judge(each->second, kernel_.repeats, [&] { return describeAddress(each->first); });
 }
 
 // `value` is that of a plain store, and lets two stores of the same value pass.
@@ -221,6 +243,7 @@ void BlockChecker::noteConflict(const Target& target, const Conflict& conflict, 
   const std::uint64_t offset = address - target.origin;
   const unsigned own = thread();
   const Stamp stamp = access.stamp;
+  bool isContested = false;
   const auto add = [&](History& history, std::uint64_t word,
                        const auto& isOrdered) __attribute__((always_inline)) {
     Access part = access;
@@ -235,6 +258,7 @@ void BlockChecker::noteConflict(const Target& target, const Conflict& conflict, 
       if (least != Strength::Weak && least != Strength::Volatile &&
           (order_.holds(other.actor()) || (inKernel && least >= Strength::Gpu)))
         return;
+      isContested = true;
       if (value != nullptr && other.writes() && inKernel && !ordered &&
           operation_.locate(other.actor()).plane == Plane::Thread &&
           std::memcmp(target.bytes + first, value + (first - offset), count) == 0)
@@ -255,6 +279,10 @@ void BlockChecker::noteConflict(const Target& target, const Conflict& conflict, 
     auto* histories = target.shared->histories.as<History>();
     for (std::uint64_t word = offset / kWordBytes; word * kWordBytes < offset + size; ++word)
       add(histories[word], word * kWordBytes, isOrdered);
+    auto& disputed = target.shared->disputed;
+    if (disputed.empty()) return;
+    if (value == nullptr) judgeDisputed(target, address, size);
+    if (!isContested) disputed.erase(disputed.lower_bound(address), disputed.lower_bound(address + size));
     return;
   }
   const auto isOrdered = [&](Stamp other) { return order_.isOrdered(own, other); };
@@ -294,7 +322,10 @@ std::uint32_t BlockChecker::onAccess(abi::WatchHooks* hooks, std::uint64_t watch
   const Target* target = &targets_[user.access.site % kRanges];
   if (!target->extent.holds(address, size) || generation_ != Memory::generation()) [[unlikely]] {
     target = locate(user, facts.space, address, size);
-    if (target == nullptr) return 0;
+    if (target == nullptr) {
+      lastStore_ = {};
+      return 0;
+    }
   }
   if (checksOnlyBounds_) [[unlikely]]
     allowRange(watched, target->extent, address - given);
@@ -317,7 +348,7 @@ std::uint32_t BlockChecker::onAccess(abi::WatchHooks* hooks, std::uint64_t watch
            stores && (strength == Strength::Weak || strength == Strength::Volatile) ? stored.data() : nullptr,
            facts.role != SiteRole::Data);
   }
-  if (stores) lastStoreWasGlobal_ = target->memory != nullptr;
+  if (stores) lastStore_ = {address, watched.elementBytes, target->memory != nullptr};
   if (target->written == nullptr) return 0;
   const std::uint64_t offset = address - target->origin;
   std::uint32_t token = 0;
@@ -364,51 +395,6 @@ void BlockChecker::recordRun(const Target& target, const Access& access, std::ui
 
 void BlockChecker::touch(unsigned site, Space space, bool writes, std::uint64_t address, std::uint64_t size) {
   checkRun(partyAt(site, thread(), Strength::Weak, writes), space, genericOf(space, address), size);
-}
-
-std::uint32_t BlockChecker::noteUnwritten(abi::WatchedAccess watched, std::uint64_t address,
-                                          std::uint64_t writtenBytes) {
-  std::uint32_t elements = 0;
-  for (unsigned element = 0; element < watched.elements; ++element) {
-    if (((writtenBytes >> (element * watched.elementBytes)) & WrittenBytes::all(watched.elementBytes)) == 0)
-      elements |= 1U << (element % kElementBits);
-  }
-  if (elements == 0) return 0;
-  address += std::uint64_t{watched.elementBytes} * std::countr_zero(elements);
-  if (watched.facts.writes != 0) {
-    reportUnwritten(partyAt(watched.site, thread(), watched.facts.strength), address);
-    return 0;
-  }
-  unwrittenLoads_[(std::uint64_t{watched.site} << 32) | thread()] = {address, watched.site,
-                                                                     writtenBytes != 0};
-  return ((watched.site + 1) << kElementBits) | elements;
-}
-
-void BlockChecker::useUnwritten(std::uint32_t token, bool isCopied) {
-  const std::uint64_t site = (token >> kElementBits) - 1;
-  // A shuffle may have brought it from another lane.
-  for (unsigned step = 0; step < abi::kWarpSize; ++step) {
-    const auto found = unwrittenLoads_.find((site << 32) | (thread() ^ step));
-    if (found == unwrittenLoads_.end()) continue;
-    const Load load = found->second;
-    const auto isNextMember = [&](const Load& other) {
-      return other.site != site &&
-             std::max(other.address, load.address) - std::min(other.address, load.address) <
-                 kLargestAccessBytes;
-    };
-    const bool isPadding = load.isPartlyWritten || std::ranges::any_of(recentLoads_, isNextMember);
-    const bool staysOnChip = isShared(load.address) && !lastStoreWasGlobal_;
-    if (!isCopied || (!isPadding && !staysOnChip))
-      reportUnwritten(partyAt(site, thread() ^ step), load.address);
-    return;
-  }
-}
-
-void BlockChecker::reportUnwritten(const Party& reader, std::uint64_t address) {
-  if (!isFirst(Rule::Unwritten, reader.access.site)) return;
-  report({Rule::Unwritten,
-          "a kernel uses memory that nothing wrote",
-          {describe(reader), describeAddress(address)}});
 }
 
 }  // namespace nogpu::check

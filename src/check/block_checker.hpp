@@ -1,10 +1,11 @@
 #pragma once
 
-// Checks one resident block. block_accesses.cpp has its memory accesses, and block_events.cpp the rest.
+// Checks one resident block. The comments below say which file has what.
 
 #include "check/block_order.hpp"
 #include "check/cluster_state.hpp"
 #include "check/memory.hpp"
+#include "check/recent_reads.hpp"
 #include "check/work.hpp"
 
 namespace nogpu::check {
@@ -61,7 +62,15 @@ class BlockChecker final : public abi::BlockWatch {
   struct Load {
     std::uint64_t address = 0;
     unsigned site = 0;
+  };
+  struct UnwrittenLoad : Load {
+    unsigned thread = 0;
     bool isPartlyWritten = false;
+  };
+  struct Store {
+    std::uint64_t address = 0;
+    unsigned elementBytes = 0;
+    bool isGlobal = false;
   };
   struct BarrierVisit {
     unsigned thread = 0;
@@ -74,6 +83,13 @@ class BlockChecker final : public abi::BlockWatch {
                 bool writes = false) const;
   IsOrdered orderedForThread() const;
   bool isFirst(Rule rule, unsigned site);
+
+  // plain_accesses.cpp
+  static std::uint32_t onPlainAccess(abi::WatchHooks* hooks, std::uint64_t watched, std::uint64_t address);
+  bool readQuietly(const Target& target, abi::WatchedAccess watched, std::uint64_t address);
+  bool writeQuietly(const Target& target, abi::WatchedAccess watched, std::uint64_t address);
+  template <bool Writes>
+  bool recordQuietly(const Target& target, abi::WatchedAccess watched, std::uint64_t offset);
 
   // block_accesses.cpp
   static std::uint32_t onAccess(abi::WatchHooks* hooks, std::uint64_t watched, std::uint64_t address);
@@ -93,17 +109,21 @@ class BlockChecker final : public abi::BlockWatch {
   void record(const Target& target, const Access& access, std::uint64_t address, std::uint64_t size,
               const std::byte* value, bool isAtMbarrier);
   void noteConflict(const Target& target, const Conflict& conflict, std::uint64_t address);
+  void judgeDisputed(const Target& target, std::uint64_t address, std::uint64_t size);
   void visitRemote(const Target& target, const Party& user, std::uint64_t address);
   void checkRun(const Party& user, abi::Space space, std::uint64_t address, std::uint64_t size);
   void recordRun(const Target& target, const Access& access, std::uint64_t address, std::uint64_t size);
   void allowRange(abi::WatchedAccess watched, Extent extent, std::uint64_t window);
   void reportEarlyExit(const Party& visitor, unsigned rank);
+
+  // block_values.cpp
   std::uint32_t noteUnwritten(abi::WatchedAccess watched, std::uint64_t address, std::uint64_t writtenBytes);
-  void useUnwritten(std::uint32_t token, bool isCopied);
+  void useUnwritten(std::uint32_t token, bool isCopied, unsigned storedAs);
   void reportUnwritten(const Party& reader, std::uint64_t address);
 
   // block_events.cpp
   void handle(abi::WatchedEvent event, abi::WatchedAccess about, std::uint64_t first, std::uint64_t second);
+  void awaitPrerequisites();
   void synchronize(abi::WatchedEvent event, abi::WatchedAccess about, std::uint64_t operand);
   void publish(const Target& target, abi::SiteFacts facts, std::uint64_t address);
   void observe(const Target& target, abi::SiteFacts facts, std::uint64_t address);
@@ -124,6 +144,9 @@ class BlockChecker final : public abi::BlockWatch {
   const bool checksOnlyBounds_ = !checks_.followsOrder() && !checks_.has(CheckKind::Init);
   const std::vector<abi::NamedRange> sharedVariables_ = sharedVariables();
   BlockOrder order_;
+  RecentReads& recentReads_ = RecentReads::ofWorker();
+  // By abi::Space.
+  const std::array<std::uint64_t, 4> windows_{0, context_.sharedWindow, context_.localWindow};
 
   std::uint64_t generation_ = 0;
   std::array<Target, kRanges> targets_;  // by site
@@ -131,12 +154,14 @@ class BlockChecker final : public abi::BlockWatch {
   Target ownLocal_;
   std::vector<std::vector<Extent>> locals_;  // by thread
   std::unordered_map<std::uint64_t, Knowledge> released_;
+  Knowledge awaited_;
   unsigned blamedSite_ = Access::kNoSite;
 
-  std::unordered_map<std::uint64_t, Load> unwrittenLoads_;  // by site and thread
+  std::unordered_map<std::uint64_t, UnwrittenLoad> unwrittenLoads_;   // by site and thread
+  std::unordered_map<std::uint64_t, UnwrittenLoad> storedUnwritten_;  // by the shared address it went to
   std::array<Load, 8> recentLoads_;
   unsigned loadCount_ = 0;
-  bool lastStoreWasGlobal_ = false;
+  Store lastStore_;
 
   std::optional<BarrierVisit> atBarrier_;
   std::vector<BarrierVisit> lastBarriers_;  // by thread

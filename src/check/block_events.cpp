@@ -75,7 +75,7 @@ BlockChecker::BlockChecker(KernelChecker& kernel, abi::KernelContext& context,
       context_(context),
       cluster_(std::move(cluster)),
       order_(operation_.actors, context.blockSize.count(), operation_.threadsPerCluster()) {
-  access = onAccess;
+  access = checks_.followsOrder() ? onPlainAccess : onAccess;
   event = [](abi::WatchHooks* hooks, std::uint32_t which, std::uint64_t about, std::uint64_t first,
              std::uint64_t second) {
     static_cast<BlockChecker*>(hooks)->handle(static_cast<WatchedEvent>(which),
@@ -96,6 +96,7 @@ void BlockChecker::beginBlock(std::uint64_t cluster) {
   if (generation_ != Memory::generation()) forgetTargets();
   if (!released_.empty()) released_.clear();
   if (!unwrittenLoads_.empty()) unwrittenLoads_.clear();
+  if (!storedUnwritten_.empty()) storedUnwritten_.clear();
   blamedSite_ = Access::kNoSite;
   atBarrier_.reset();
   lastBarriers_.clear();
@@ -138,16 +139,23 @@ void BlockChecker::handle(WatchedEvent which, abi::WatchedAccess about, std::uin
     case WatchedEvent::Frame:
       return declareLocal({context_.localWindow + first, second});
     case WatchedEvent::UseUnwritten:
-      return useUnwritten(first, second != 0);
+      return useUnwritten(first, (second & 1) != 0, second >> 1);
     case WatchedEvent::Routine:
       routine_ = about;
       return;
     case WatchedEvent::Await:
-      for (const auto& other : kernel_.prerequisites) order_.acquire(thread(), other->known());
-      return;
+      return awaitPrerequisites();
     default:
       if (orders) synchronize(which, about, first);
   }
+}
+
+void BlockChecker::awaitPrerequisites() {
+  if (awaited_.empty()) {
+    for (const auto& other : kernel_.prerequisites) awaited_.add(other->known());
+    if (context_.hasSignalledDependents == 0 && !awaited_.empty()) kernel_.work->passOnWithSignal(awaited_);
+  }
+  order_.acquire(thread(), awaited_);
 }
 
 void BlockChecker::synchronize(WatchedEvent which, abi::WatchedAccess about, std::uint64_t operand) {
@@ -174,7 +182,8 @@ void BlockChecker::synchronize(WatchedEvent which, abi::WatchedAccess about, std
 }
 
 void BlockChecker::publish(const Target& target, abi::SiteFacts facts, std::uint64_t address) {
-  const std::optional<ByScope> passed = order_.publish(thread(), facts);
+  const bool setsFlag = target.shadow != nullptr && facts.reads == 0 && facts.strength != Strength::Volatile;
+  const std::optional<ByScope> passed = order_.publish(thread(), facts, setsFlag);
   if (!passed) return;
   const auto& [toBlock, toCluster, toDevice, toSystem] = *passed;
   released_[address].add(toBlock);

@@ -7,6 +7,15 @@ namespace nogpu::check {
 using abi::kWarpSize;
 using device::SetBits;
 
+namespace {
+
+std::uint32_t nextEpoch() {
+  static thread_local std::uint32_t last = 0;
+  return ++last;
+}
+
+}  // namespace
+
 BlockOrder::BlockOrder(Actors kernel, unsigned threads, std::uint64_t planeStride)
     : kernel_(kernel),
       count_(threads),
@@ -17,6 +26,7 @@ BlockOrder::BlockOrder(Actors kernel, unsigned threads, std::uint64_t planeStrid
 void BlockOrder::begin(Actor first, const Knowledge& before) {
   first_ = first;
   floor_ = 0;
+  epoch_ = nextEpoch();
   if (!known_.isSameAs(before)) known_ = before;
   endedBelow_ = before.endedBelow();
   knownWithFloor_ = {};
@@ -25,6 +35,7 @@ void BlockOrder::begin(Actor first, const Knowledge& before) {
   if (!std::exchange(threadsChanged_, false)) return;
   for (Thread& thread : threads_) thread = {};
   barriers_ = {};
+  pooled_.clear();
 }
 
 Time BlockOrder::knownTime(unsigned thread, Actor actor) const {
@@ -36,6 +47,30 @@ bool BlockOrder::hasObserved(unsigned thread, Stamp stamp) const {
   return extras && std::ranges::any_of(extras->observed, [&](const Knowledge& observed) {
            return stamp.time() < observed.of(stamp.actor());
          });
+}
+
+Knowledge BlockOrder::endedReads(unsigned thread) const {
+  constexpr unsigned kDevice = 2;
+  Knowledge reads;
+  if (!pooled_.empty()) {
+    reads = pooled_.back().observed[kDevice].onlyReads();
+    reads.add(pooled_[thread / kWarpSize].observed[kDevice].onlyReads());
+    if (threads_[thread].extras) reads.add(threads_[thread].extras->observed[kDevice].onlyReads());
+  }
+  reads.add({Knowledge::kOnlyReads + first_, Knowledge::kOnlyReads + first_ + count_}, floor_);
+  return reads;
+}
+
+bool BlockOrder::hasSeenReadEnd(unsigned thread, Stamp read) const {
+  const Actor actor = Knowledge::kOnlyReads + read.actor();
+  const auto knows = [&](const Fences& fences) {
+    return std::ranges::any_of(fences.observed,
+                               [&](const Knowledge& each) { return read.time() < each.of(actor); });
+  };
+  const auto& extras = threads_[thread].extras;
+  return read.time() < knownTime(thread, actor) ||
+         (!pooled_.empty() &&
+          (knows(pooled_.back()) || knows(pooled_[thread / kWarpSize]) || (extras && knows(*extras))));
 }
 
 Actors BlockOrder::actorsOfWarp(unsigned warp) const {
@@ -77,6 +112,7 @@ Knowledge BlockOrder::release(unsigned thread) {
 void BlockOrder::acquire(unsigned thread, const Knowledge& knowledge) {
   if (knowledge.empty()) return;
   hasLearned_ = threadsChanged_ = true;
+  epoch_ = kUneven;
   threads_[thread].known.add(knowledge);
   warpOf(thread).knowing |= 1U << (thread % kWarpSize);
 }
@@ -86,25 +122,57 @@ Knowledge BlockOrder::releaseAll() {
   return knownToWarp(0);
 }
 
-void BlockOrder::fence(unsigned thread, abi::SiteFacts facts) {
-  Extras& extras = extrasOf(thread);
-  const unsigned scopes = scopesOf(facts.strength);
-  for (unsigned scope = 0; scope < scopes && facts.acquires != 0; ++scope)
-    acquire(thread, std::exchange(extras.observed[scope], {}));
-  if (facts.alias != 0) acquire(thread, release(thread).behindAliasFence());
-  if (facts.releases != 0) std::fill_n(extras.fenced.begin(), scopes, release(thread));
+void BlockOrder::Fences::add(const Fences& other) {
+  for (const auto member : {&Fences::fenced, &Fences::observed}) {
+    ByScope& own = this->*member;
+    const ByScope& more = other.*member;
+    // Most scopes hold the same, which then needs merging only once.
+    Knowledge before;
+    for (unsigned scope = 0; scope < kScopes; ++scope) {
+      const bool isSame = scope > 0 && own[scope].isSameAs(before) && more[scope].isSameAs(more[scope - 1]);
+      before = own[scope];
+      isSame ? static_cast<void>(own[scope] = own[scope - 1]) : own[scope].add(more[scope]);
+    }
+  }
 }
 
-std::optional<ByScope> BlockOrder::publish(unsigned thread, abi::SiteFacts facts) {
-  const auto& extras = threads_[thread].extras;
-  if (facts.releases == 0 && (!extras || extras->fenced[0].empty())) return std::nullopt;
-  ByScope passed;
-  if (facts.releases != 0) {
-    std::fill_n(passed.begin(), scopesOf(facts.strength), release(thread));
-  } else {
-    std::copy_n(extras->fenced.begin(), scopesOf(facts.strength), passed.begin());
+BlockOrder::Fences& BlockOrder::fencesOf(unsigned thread) {
+  pooled_.resize(warps_.size() + 1);
+  warpOf(thread).fencing |= 1U << (thread % kWarpSize);
+  return extrasOf(thread);
+}
+
+void BlockOrder::fence(unsigned thread, abi::SiteFacts facts) {
+  Fences& own = fencesOf(thread);
+  const unsigned scopes = scopesOf(facts.strength);
+  for (unsigned scope = 0; scope < scopes && facts.acquires != 0; ++scope) {
+    acquire(thread, std::exchange(own.observed[scope], {}));
+    acquire(thread, pooled_[thread / kWarpSize].observed[scope]);
+    acquire(thread, pooled_.back().observed[scope]);
   }
-  return passed;
+  if (facts.alias != 0) acquire(thread, release(thread).behindAliasFence());
+  if (facts.releases != 0) std::fill_n(own.fenced.begin(), scopes, release(thread));
+}
+
+std::optional<ByScope> BlockOrder::publish(unsigned thread, abi::SiteFacts facts, bool setsFlag) {
+  setsFlag = setsFlag && floor_ != 0;
+  if (facts.releases == 0 && pooled_.empty() && !setsFlag) return std::nullopt;
+  Fences all;
+  if (facts.releases != 0) {
+    all.fenced.fill(release(thread));
+  } else if (!pooled_.empty()) {
+    if (threads_[thread].extras) all.fenced = threads_[thread].extras->fenced;
+    all.add({pooled_[thread / kWarpSize].fenced});
+    all.add({pooled_.back().fenced});
+  }
+  if (setsFlag) {
+    Fences reads;
+    reads.fenced.fill(endedReads(thread));
+    all.add(reads);
+  }
+  if (all.fenced[0].empty()) return std::nullopt;
+  std::fill(all.fenced.begin() + scopesOf(facts.strength), all.fenced.end(), Knowledge());
+  return all.fenced;
 }
 
 void BlockOrder::observe(unsigned thread, abi::SiteFacts facts, const ByScope& found) {
@@ -114,7 +182,7 @@ void BlockOrder::observe(unsigned thread, abi::SiteFacts facts, const ByScope& f
       acquire(thread, found[scope]);
       continue;
     }
-    extrasOf(thread).observed[scope].add(found[scope]);
+    fencesOf(thread).observed[scope].add(found[scope]);
     if (facts.counts == 0) continue;
     // The programming guide's last block takes a ticket, and then has only __syncthreads before it reads.
     extrasOf(thread).ticket.add(found[scope]);
@@ -125,6 +193,8 @@ void BlockOrder::observe(unsigned thread, abi::SiteFacts facts, const ByScope& f
 void BlockOrder::joinWarp(unsigned warp) {
   Warp& own = warps_[warp];
   own.floor = ++own.latest;
+  for (const unsigned lane : SetBits(std::exchange(own.fencing, 0)))
+    pooled_[warp].add(*threads_[(warp * kWarpSize) + lane].extras);
   for (const unsigned lane : SetBits(std::exchange(own.knowing, 0)))
     own.known.add(std::exchange(threads_[(warp * kWarpSize) + lane].known, {}));
 }
@@ -136,10 +206,12 @@ void BlockOrder::joinBlock() {
   hasTickets_ = false;
   for (unsigned warp = 0; warp < warps_.size(); ++warp) {
     joinWarp(warp);
+    if (!pooled_.empty()) pooled_.back().add(std::exchange(pooled_[warp], {}));
     floor_ = std::max(floor_, warps_[warp].floor);
     if (!warps_[warp].known.empty()) known_.add(std::exchange(warps_[warp].known, {}));
   }
   for (Warp& warp : warps_) warp.floor = warp.latest = floor_;
+  epoch_ = nextEpoch();
   knownWithFloor_ = {};
 }
 
@@ -175,6 +247,7 @@ void BlockOrder::arriveAtBarrier(unsigned barrier, unsigned warp) {
 
 void BlockOrder::completeBarrier(unsigned barrier, std::uint32_t waitingWarps) {
   hasLearned_ = true;
+  epoch_ = kUneven;
   for (const unsigned warp : SetBits(waitingWarps)) warps_[warp].known.add(barriers_[barrier]);
   barriers_[barrier] = {};
 }

@@ -24,8 +24,14 @@ class BlockOrder {
   Actor actorOf(unsigned thread, Plane plane = Plane::Thread) const {
     return first_ + thread + (static_cast<unsigned>(plane) * planeStride_);
   }
+  unsigned threadCount() const { return count_; }
   bool holds(Actor actor) const { return actor - first_ < count_; }
   Time now(unsigned thread) const { return std::max(threads_[thread].time, warpOf(thread).floor); }
+  Time warpFloor(unsigned thread) const { return warpOf(thread).floor; }
+  // Differs for each stretch between whole barriers on this worker. It is kUneven while some threads know
+  // more than the floors and the block do.
+  std::uint32_t epoch() const { return epoch_; }
+  static constexpr std::uint32_t kUneven = 0;
   bool hasLearned() const { return hasLearned_; }
   Actor endedBelow() const { return endedBelow_; }
 
@@ -44,6 +50,10 @@ class BlockOrder {
   // Whether a fence would order it.
   bool hasObserved(unsigned thread, Stamp stamp) const;
 
+  // Whether a flag has told that its block passed a barrier after this read. The value has then been loaded,
+  // which CUB's selections in place count on.
+  bool hasSeenReadEnd(unsigned thread, Stamp read) const;
+
   // All that the thread knows, its own accesses so far included.
   Knowledge release(unsigned thread);
   void acquire(unsigned thread, const Knowledge& knowledge);
@@ -52,7 +62,7 @@ class BlockOrder {
 
   void fence(unsigned thread, abi::SiteFacts facts);
   // What a strong write passes on, in each scope. Empty if it is nothing.
-  std::optional<ByScope> publish(unsigned thread, abi::SiteFacts facts);
+  std::optional<ByScope> publish(unsigned thread, abi::SiteFacts facts, bool setsFlag = false);
   // What a strong read has found.
   void observe(unsigned thread, abi::SiteFacts facts, const ByScope& found);
 
@@ -76,10 +86,13 @@ class BlockOrder {
     Time time = 0;
     std::vector<Time> groups;  // where each one that is pending ends
   };
+  struct Fences {
+    ByScope fenced;    // what a strong write now passes on
+    ByScope observed;  // what a fence would now acquire
+    void add(const Fences& other);
+  };
   // Few threads need these.
-  struct Extras {
-    ByScope fenced;
-    ByScope observed;
+  struct Extras : Fences {
     Knowledge ticket;
     unsigned clusterArrivals = 0;
     std::array<CopyClock, kPlanes> clocks;
@@ -93,6 +106,7 @@ class BlockOrder {
     Time floor = 0;
     Time latest = 0;  // of its threads' times
     std::uint32_t waiting = 0;
+    std::uint32_t fencing = 0;  // lanes whose Fences the warp lacks
     std::uint32_t knowing = 0;  // lanes that know more than the warp
     Knowledge known;
   };
@@ -104,6 +118,8 @@ class BlockOrder {
   CopyClock& clockOf(unsigned thread, Plane plane) {
     return extrasOf(thread).clocks[static_cast<unsigned>(plane)];
   }
+  Knowledge endedReads(unsigned thread) const;
+  Fences& fencesOf(unsigned thread);
   void advance(unsigned thread, Time time);
   Knowledge knownToWarp(unsigned warp);
 
@@ -113,6 +129,7 @@ class BlockOrder {
   Actor first_ = 0;
   Actor endedBelow_ = 0;
   Time floor_ = 0;
+  std::uint32_t epoch_ = kUneven;
   bool hasLearned_ = false;  // of its own kernel, beyond the floors
   bool threadsChanged_ = false;
   bool hasTickets_ = false;
@@ -120,6 +137,8 @@ class BlockOrder {
   Knowledge knownWithFloor_;  // empty until it is asked for
   std::vector<Thread> threads_;
   std::vector<Warp> warps_;
+  // A barrier may lie between a fence and its flag, as in CUB. The last is the block's. Usually empty.
+  std::vector<Fences> pooled_;
   std::array<Knowledge, abi::kBarrierCount> barriers_;
 };
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "abi/mbarrier.hpp"
-#include "check/operation.hpp"
+#include "check/conflicts.hpp"
 #include "check/shadow.hpp"
 
 namespace nogpu::check {
@@ -17,6 +17,7 @@ struct SharedShadow {
 
   LazyBytes histories;
   WrittenBytes written;
+  std::map<std::uint64_t, Conflict> disputed;  // by address: racing writes, which matter once they are read
   bool ownerHasExited = false;
   std::unordered_map<Actor, Access> visitors;  // the last access of each thread of another block
 };
@@ -44,6 +45,7 @@ struct ClusterState {
     if (std::exchange(actors, own).begin == own.begin) return;
     for (const auto& block : shared) {
       block->written.clear();
+      block->disputed.clear();
       block->ownerHasExited = false;
       if (!block->visitors.empty()) block->visitors.clear();
     }

@@ -88,12 +88,50 @@ class History {
         }
         marks &= ~(kMarks << (slot * kMarkBits));
       }
-      place = slot;
+      place = std::min(place, slot);
     }
     if (place == kSlots) place = leastNeeded(stamp, ordered);
     stamps_[place] = stamp;
     sites_[place] = access.site;
     marks_ = (marks & ~(kMarks << (place * kMarkBits))) | (ownMarks << (place * kMarkBits));
+  }
+
+  // The same for a weak access to the whole word. False, with nothing changed, if it is not that simple.
+  template <bool Writes, typename IsOrdered>
+  [[gnu::always_inline]] bool addQuietly(Stamp stamp, std::uint16_t site, const IsOrdered& isOrdered) {
+    unsigned marks = marks_;
+    if ((marks & kFirstBytes) * Access::kWholeWord != marks) return false;
+    unsigned place = Writes ? 0 : kSlots;
+    unsigned ordered = 0;
+    const auto allows = [&](unsigned slot) __attribute__((always_inline)) {
+      const unsigned own = kMarks << (slot * kMarkBits);
+      if ((marks & own) != 0) {
+        const bool conflicts = Writes || stamps_[slot].writes();
+        if (!isOrdered(stamps_[slot])) return !conflicts;
+        ordered |= 1U << slot;
+        if (conflicts && !Writes) return true;
+        marks &= ~own;
+      }
+      place = slot;
+      return true;
+    };
+    if (!allows(2) || !allows(1) || !allows(0)) return false;
+    if (place == kSlots) place = leastNeeded(stamp, ordered);
+    stamps_[place] = stamp;
+    sites_[place] = site;
+    marks_ = marks | (Access::kWholeWord << (place * kMarkBits));
+    return true;
+  }
+
+  // Whether it holds reads by two of `readers` that are at least `apart`, and otherwise only an actor below
+  // `ended`. Another worker may be changing it, and will then see those reads.
+  bool isReadWidely(Actors readers, Actor apart, Actor ended) const {
+    const auto reads = [&](Stamp stamp) { return !stamp.writes() && readers.holds(stamp.actor()); };
+    return marks_ == kFirstBytes * Access::kWholeWord && stamps_[0].actor() < ended && reads(stamps_[1]) &&
+           reads(stamps_[2]) &&
+           std::max(stamps_[1].actor(), stamps_[2].actor()) -
+                   std::min(stamps_[1].actor(), stamps_[2].actor()) >=
+               apart;
   }
 
   bool empty() const { return marks_ == 0; }
@@ -102,6 +140,8 @@ class History {
   static constexpr unsigned kSlots = 3;
   static constexpr unsigned kMarkBits = 5;
   static constexpr unsigned kMarks = (1U << kMarkBits) - 1;
+
+  static constexpr unsigned kFirstBytes = 1U | (1U << kMarkBits) | (1U << (2 * kMarkBits));
 
   // Whether anything that races with the earlier access would also race with this one.
   static bool replaces(const Access& access, Stamp earlier, bool isOrdered) {

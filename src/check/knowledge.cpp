@@ -21,12 +21,12 @@ Actor Knowledge::endedBelow() const {
   return !empty() && steps_->front() == Step{0, kForever} ? (*steps_)[1].begin : 0;
 }
 
-Knowledge Knowledge::behindAliasFence() const {
+Knowledge Knowledge::part(Actors actors, Actor shift) const {
   Knowledge moved;
   if (empty()) return moved;
   Steps steps;
   for (const Step step : *steps_) {
-    if (step.begin < kBehindAliasFence) steps.push_back({step.begin + kBehindAliasFence, step.time});
+    if (actors.holds(step.begin)) steps.push_back({step.begin + shift, step.time});
   }
   if (!steps.empty()) moved.steps_ = std::make_shared<const Steps>(std::move(steps));
   return moved;

@@ -32,9 +32,12 @@ class Knowledge {
   Actor endedBelow() const;
   bool isSameAs(const Knowledge& other) const { return steps_ == other.steps_; }
 
-  // The same times for other numbers, which stand for "and then came an alias fence".
-  Knowledge behindAliasFence() const;
-  static constexpr Actor kBehindAliasFence = Actor{1} << 62;
+  // Numbers from these on stand for the same actors, and say more or less of their accesses: that an alias
+  // fence came after them, or only that the reads among them have happened.
+  static constexpr Actor kBehindAliasFence = Actor{1} << 61;
+  static constexpr Actor kOnlyReads = Actor{1} << 62;
+  Knowledge behindAliasFence() const { return part({0, kBehindAliasFence}, kBehindAliasFence); }
+  Knowledge onlyReads() const { return part({kOnlyReads, ~Actor{0}}, 0); }
 
   void add(const Knowledge& other);
   void add(Actors actors, Time time);
@@ -47,6 +50,8 @@ class Knowledge {
   };
   using Steps = std::vector<Step>;
 
+  // No step may run across an end of `actors`.
+  Knowledge part(Actors actors, Actor shift) const;
   static void coarsen(Steps& steps);
   static Steps& merge(const Steps& own, const Step* other, const Step* otherEnd);
 

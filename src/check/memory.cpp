@@ -121,7 +121,7 @@ void Memory::reportLeak() const {
   const bool leaks = facts_.mustBeFreed && stage_ == Stage::Live && !endIsExpected_;
   lock.unlock();
   if (!leaks || table().forgivesLeaks || !isChecked(Rule::Leak)) return;
-  const std::string what = fmt::format("a {}-byte allocation", facts_.size);
+  const std::string what = fmt::format("the {}-byte allocation", facts_.size);
   report({Rule::Leak,
           "memory is never freed",
           {maker_ ? check::describe(*maker_, what) : describeCall(origin_, what)}});
@@ -226,7 +226,8 @@ Side Memory::describe(std::uint64_t address) const {
                         variable.size, variable.name),
             "", variable.name};
   }
-  const std::string what = fmt::format("{} a {}-byte allocation", relationTo(extent(), address), facts_.size);
+  const std::string what =
+      fmt::format("{} the {}-byte allocation", relationTo(extent(), address), facts_.size);
   return maker_ ? check::describe(*maker_, what) : describeCall(origin_, what);
 }
 

@@ -45,6 +45,9 @@ class WrittenBytes {
     if ((word(offset).load(std::memory_order_relaxed) & bits) != bits)
       word(offset).fetch_or(bits, std::memory_order_relaxed);
   }
+  void unmarkFew(std::uint64_t offset, unsigned size) {
+    word(offset).fetch_and(~(all(size) << (offset % 64)), std::memory_order_relaxed);
+  }
   static std::uint64_t all(unsigned size) { return ~std::uint64_t{0} >> (64 - size); }
 
   void mark(std::uint64_t offset, std::uint64_t size);
@@ -89,8 +92,14 @@ class Shadow {
       visit(page.words[word % kPageWords], word * kWordBytes);
   }
 
-  // The same for any bytes. One history stands for a page whose words all have the same. After a visit that
-  // `overwrites`, they have.
+  // Without the lock. Null if the page has one history for all its words.
+  const History* peek(std::uint64_t offset) const {
+    const History* words = pages()[offset / kPageBytes].words;
+    return words != nullptr ? words + (offset / kWordBytes % kPageWords) : nullptr;
+  }
+
+  // The same as visitFew() for any bytes. One history stands for a page whose words all have the same. After
+  // a visit that `overwrites`, they have.
   template <typename Visit>
   void visit(std::uint64_t offset, std::uint64_t size, bool overwrites, const Visit& visit) {
     for (const std::uint64_t end = offset + size; offset < end;) {

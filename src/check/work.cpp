@@ -40,6 +40,11 @@ void Work::learn(const Knowledge& knowledge) {
   known_.add(knowledge);
 }
 
+void Work::passOnWithSignal(const Knowledge& knowledge) {
+  const std::scoped_lock lock(mutex_);
+  if (beforeKernel_) beforeKernel_->add(knowledge);
+}
+
 void Work::follow(const abi::OrderPtr& earlier, Edge edge) {
   const std::scoped_lock lock(mutex_);
   earlier_.emplace_back(std::static_pointer_cast<Work>(earlier), edge);

@@ -37,6 +37,8 @@ class Work final : public abi::Order, public std::enable_shared_from_this<Work> 
   // It includes the work's own operations, as if they had ended.
   Knowledge known() const;
   void learn(const Knowledge& knowledge);
+  // Its kernel has waited for this before it signals, so its dependents need not.
+  void passOnWithSignal(const Knowledge& knowledge);
   // An operation that writes as one actor.
   Party act(Operation::Kind kind);
 

@@ -77,7 +77,7 @@ def test_a_report_names_both_sides_and_the_memory_and_folds_repeats(run):
         assert re.search(
             rf"a {deed} by kernel smooth\(.*\), block \(\d+,0,0\), thread \({thread},0,0\)", sides
         )
-    assert "of a 4100-byte allocation by cudaMalloc, at bugs.cuh:" in sides
+    assert "of the 4100-byte allocation by cudaMalloc, at bugs.cuh:" in sides
     assert result.stderr.endswith("nogpu: check: 1 finding\n")
 
 
@@ -147,4 +147,4 @@ def test_a_bad_suppression_file_is_refused(run, module_nogpu, text, cause):
 
 def test_a_source_file_gets_its_lines(nogpu):
     nogpu.write("a.cu", "int main() {\n  int* p;\n  return cudaMalloc(&p, 4);\n}\n")
-    assert "a 4-byte allocation by cudaMalloc, at a.cu:3" in nogpu.run("--check", "a.cu", status=1).stderr
+    assert "the 4-byte allocation by cudaMalloc, at a.cu:3" in nogpu.run("--check", "a.cu", status=1).stderr

@@ -85,3 +85,14 @@ BUG(memberButNotPadding, "init/unwritten") {
   setMembers<<<1, 1>>>(first, bug);
   copyWhole<<<1, 1>>>(first, Buffer<Padded>(1), Buffer(1));
 }
+
+__global__ void addAndPass(int* out, unsigned kept) {
+  __shared__ int first[32];
+  __shared__ int second[32];
+  if (threadIdx.x < 20) first[threadIdx.x] = 1;
+  __syncthreads();
+  second[31 - threadIdx.x] = first[threadIdx.x] + 1;  // <-
+  __syncthreads();
+  if (threadIdx.x >= 32 - kept) out[threadIdx.x] = second[threadIdx.x] * 2;
+}
+BUG(throughSharedMemory, "init/unwritten") { addAndPass<<<1, 32>>>(Buffer(32), bug ? 21 : 20); }

@@ -67,8 +67,8 @@ __global__ void writeFlag(unsigned* out, unsigned scale) { *out = 1 + (blockIdx.
 BUG(differentValues, "race/data") { writeFlag<<<4, 32>>>(Buffer<unsigned>(1), bug ? 1 : 0); }
 
 __global__ void writeBytes(char* out, unsigned perByte) {
-  out[threadIdx.x / perByte] = static_cast<char>(threadIdx.x);
-}  // <-
+  out[threadIdx.x / perByte] = static_cast<char>(threadIdx.x);  // <-
+}
 BUG(sameByte, "race/data") { writeBytes<<<1, 64>>>(Buffer<char>(64), bug ? 2 : 1); }
 
 __global__ void smooth(const int* in, int* out) {
@@ -272,3 +272,48 @@ BUG(multicastNotAwaited, "race/data") {
   cudaSetDevice(1);
   receive<<<1, 1>>>(team.copies[1], bug);
 }
+
+__global__ void allFenceOneSignals(int* parts, unsigned* done, bool bug) {
+  parts[(blockIdx.x * 64) + threadIdx.x] = 1;  // <-
+  __threadfence();
+  if (!bug) __syncthreads();
+  const bool isLast = threadIdx.x == 0 && atomicInc(done, gridDim.x) == gridDim.x - 1;
+  if (__syncthreads_or(isLast) != 0)
+    parts[128 + threadIdx.x] = parts[threadIdx.x] + parts[64 + threadIdx.x];  // <-
+}
+BUG(ticketBeforeBarrier, "race/data") {
+  allFenceOneSignals<<<2, 64>>>(Buffer(192), Buffer<unsigned>(1), bug);
+}
+
+__global__ void scatter(unsigned* out, unsigned readCount) {
+  __shared__ unsigned places[17];
+  places[min(threadIdx.x, 16U)] = threadIdx.x;  // <-
+  __syncthreads();
+  if (threadIdx.x < readCount) out[threadIdx.x] = places[threadIdx.x];
+}
+BUG(sparePlaceIsRead, "race/data") { scatter<<<1, 32>>>(Buffer<unsigned>(32), bug ? 17 : 16); }
+
+__global__ void manyReaders(int* out, unsigned writer) {
+  __shared__ int values[2];
+  if (threadIdx.x < 2) values[threadIdx.x] = 1;
+  __syncthreads();
+  out[threadIdx.x] = values[0];  // <-
+  __syncwarp();
+  if (threadIdx.x == 255) const_cast<volatile int*>(values)[writer] = 2;  // <-
+}
+BUG(writeAfterManyReads, "race/data") { manyReaders<<<1, 256>>>(Buffer(256), bug ? 0 : 1); }
+
+__global__ void shiftInPlace(int* data, int* flag, bool bug) {
+  const cuda::atomic_ref<int, cuda::thread_scope_device> hasLoaded(*flag);
+  if (blockIdx.x == 1) {
+    while (hasLoaded.load(cuda::memory_order_relaxed) == 0) continue;
+    data[threadIdx.x] = 1;  // <-
+    return;
+  }
+  __syncthreads();
+  const int value = data[threadIdx.x];  // <-
+  if (!bug) __syncthreads();
+  if (threadIdx.x == 0) hasLoaded.store(1, cuda::memory_order_relaxed);
+  data[64 + threadIdx.x] = value;
+}
+BUG(flagBeforeLoadsEnd, "race/data") { shiftInPlace<<<2, 64>>>(Buffer(128), Buffer(1), bug); }

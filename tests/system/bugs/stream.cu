@@ -191,3 +191,16 @@ BUG(batchTargetsOverlap, "stream/batch-alias") {
   const Buffer<char> data(256);
   copyBoth({data + 64, data + (bug ? 127 : 128)}, {data, data});
 }
+
+__global__ void relay(int* /*data*/, bool bug) {
+  if (bug) cudaTriggerProgrammaticLaunchCompletion();
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+}
+__global__ void third(int* data, bool /*bug*/) { data[1] = data[0]; }  // <-
+BUG(signalBeforeOwnWait, "stream/dependent-launch") {
+  const Buffer data(2);
+  primary<<<1, 1>>>(data);
+  launchDependent(relay, data, bug, nullptr);
+  launchDependent(third, data, bug, nullptr);
+}

@@ -102,11 +102,13 @@ class TaintTracker {
     return tokens_.contains(value);
   }
 
-  void use(Value* value, bool onlyMoves) {
+  // `storedAs` counts a store's elements from 1.
+  void use(Value* value, bool onlyMoves, unsigned storedAs = 0) {
     Value* taint = of(value);
     if (taint == clean()) return;
     emitEvent(builder_, abi::WatchedEvent::UseUnwritten, {},
-              {taint, builder_.getInt1(onlyMoves && isCopied(value))}, builder_.CreateIsNotNull(taint));
+              {taint, builder_.getInt32((storedAs << 1) | (onlyMoves && isCopied(value) ? 1 : 0))},
+              builder_.CreateIsNotNull(taint));
   }
 
   // Votes, matrix products and texture fetches take no blame: unused lanes feed them anything.
@@ -118,7 +120,7 @@ class TaintTracker {
     } else if (call->accessesMemory() || call->op() == Op::Routine || call->op() == Op::Barrier ||
                (call->op() == Op::Warp && call->warp().op == abi::WarpOp::Reduce)) {
       for (const auto& [index, operand] : enumerate(call->operandsFrom(0)))
-        use(operand, call->op() == Op::Store && index > 0);
+        use(operand, call->op() == Op::Store && index > 0, call->op() == Op::Store ? index : 0);
     }
   }
 
