@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "cli/commands.hpp"
 #include "machine/machine_file.hpp"
@@ -63,12 +64,16 @@ void addOptions(CLI::App& command, toolchain::Variables& chosen, std::span<const
   }
 }
 
-void addSettingOptions(CLI::App& command, toolchain::Variables& chosen) {
-  addMachineFile(command, chosen);
-  addOptions(command, chosen, kSettingOptions);
+void addCheckFlag(CLI::App& command, toolchain::Variables& chosen) {
   command.add_flag("--check{all}")
       ->description("Find bugs: all, or =memory,init,sync,race,stream (NOGPU_CHECK)")
       ->each([&](const std::string& kinds) { chosen.emplace_back("NOGPU_CHECK", kinds); });
+}
+
+void addSettingOptions(CLI::App& command, toolchain::Variables& chosen) {
+  addMachineFile(command, chosen);
+  addOptions(command, chosen, kSettingOptions);
+  addCheckFlag(command, chosen);
 }
 
 CLI::Option* addFile(CLI::App& command, const char* name, std::filesystem::path& path, const char* help) {
@@ -197,6 +202,7 @@ CLI::App* addMatrix(CLI::App& app, toolchain::Variables& chosen, MatrixOptions& 
   for (const SettingOption& option : kSettingOptions) {
     if (command->get_option_no_throw(option.name) == nullptr) addOptions(*command, chosen, {&option, 1});
   }
+  addCheckFlag(*command, chosen);
   command->add_option("--cell-timeout", options.timeoutSeconds, "Fail a cell that runs longer")
       ->type_name("SECONDS")
       ->check(CLI::Range(0.0, 1e9).description(""));

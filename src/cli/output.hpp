@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -9,6 +11,8 @@
 namespace nogpu::cli {
 
 using Json = nlohmann::ordered_json;
+
+inline const std::string& textOf(const Json& string) { return string.get_ref<const std::string&>(); }
 
 // Bytes that are not UTF-8 become U+FFFD. A negative indent gives one line.
 std::string jsonText(const Json& value, int indent = 2);

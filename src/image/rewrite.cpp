@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::uint64_t kFatbinAlignment = 8;
 constexpr std::uint64_t kLargestPage = 65536;
-constexpr std::string_view kWrapperSection = ".nvFatBinSegment";
+constexpr std::string_view kWrapperSection = ".nvFatBinSegment";  // Tile code's ends in "Alt"
 
 // The new contents of a section.
 struct Repacked {
@@ -186,7 +186,7 @@ class ElfRewriter {
         changeEach<Elf64_Rela>(section, [&](Elf64_Rela& reference) {
           if (ELF64_R_SYM(reference.r_info) == STN_UNDEF) move(reference.r_addend);
         });
-      } else if (file_.name(section) == kWrapperSection) {
+      } else if (file_.name(section).starts_with(kWrapperSection)) {
         changeEach<std::uint64_t>(section, move);
       }
     }

@@ -58,6 +58,17 @@ void append(const Event& event) {
     logLineOnce("cannot write to the temporary folder, so the record and the trace will be incomplete");
 }
 
+bool isNew(const Event& event) {
+  // Never destroyed: exit handlers call CUDA.
+  static auto* const noted = new std::set<std::array<std::uint64_t, 4>>;
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
+  return noted
+      ->insert({static_cast<std::uint64_t>(event.kind), shortHash(event.name), shortHash(event.details[0]),
+                shortHash(event.details[1])})
+      .second;
+}
+
 bool noteProcess() {
   note({.kind = EventKind::Process, .name = program_invocation_name});
   if (dlsym(RTLD_DEFAULT, "Py_IsInitialized") == nullptr) return true;
@@ -113,16 +124,7 @@ void note(const Event& event) noexcept {
 }
 
 void noteOnce(const Event& event) noexcept {
-  if (!isOn()) return;
-  static auto* const noted =
-      new std::set<std::array<std::uint64_t, 4>>;  // never destroyed: exit handlers call CUDA
-  static std::mutex mutex;
-  const std::scoped_lock lock(mutex);
-  if (noted
-          ->insert({static_cast<std::uint64_t>(event.kind), shortHash(event.name),
-                    shortHash(event.details[0]), shortHash(event.details[1])})
-          .second)
-    note(event);
+  if (isOn() && isNew(event)) note(event);
 }
 
 void noteCall(const Event& call) noexcept {

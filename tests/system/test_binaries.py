@@ -14,7 +14,12 @@ from test_images import LOADER, REPORT
 STORED = Path(__file__).parent / "stored"
 BOTH = ["-gencode=arch=compute_80,code=sm_80", "-gencode=arch=compute_90,code=[sm_90,compute_90]"]
 MAIN = 'extern "C" void printReport();\nint main() { printReport(); }'
-SECOND = "__managed__ int m; __constant__ int c; template <int> __global__ void other() { m = c; }\ntemplate __global__ void other<2>();"
+SECOND = """
+__managed__ int m;
+__constant__ int c;
+template <int> __global__ void other() { m = c; }
+template __global__ void other<2>();
+"""
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 #include <ar.h>
 #include <minizip/unzip.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "image/cubin.hpp"
@@ -25,7 +26,8 @@ void visitFile(const MappedFile& file, const std::string& part, const BinaryVisi
   file.releasePages();
   const auto visitUnit = [&](const image::Unit& unit) {
     visitor.unit(part + (part.empty() || unit.member.empty() ? "" : ":") + std::string(unit.member), unit);
-    if ((passed += unit.bytes.size()) < kBytesBetweenReleases) return;
+    passed += unit.bytes.size();
+    if (passed < kBytesBetweenReleases) return;
     file.releasePages();
     passed = 0;
   };

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -83,7 +84,7 @@ std::string textOr(const Json& value) { return value.is_string() ? value.get<std
 
 Table::Row rowOf(const Json& image) {
   std::vector<std::string> notes;
-  if (image["member"] != "") notes.push_back(image["member"]);
+  if (!textOf(image["member"]).empty()) notes.push_back(image["member"]);
   if (image["relocatable"]) notes.emplace_back("relocatable");
   if (image["stands_for_cubin"]) notes.emplace_back("only stands for a cubin");
   return {{image["fatbin"].dump(), image["kind"], textOr(image["target"]), textOr(image["version"]),

@@ -1,5 +1,7 @@
 #include "cli/binaries/precompile.hpp"
 
+#include <algorithm>
+
 #include "cli/output.hpp"
 #include "codegen/precompiled.hpp"
 #include "image/tile_bytecode.hpp"
@@ -48,6 +50,10 @@ Command tileCommand(std::string_view bytecode, const TemporaryFolder& folder) {
   if (image::usesTilePreview(bytecode))
     fail(CUDA_ERROR_NOT_SUPPORTED,
          "its Tile bytecode uses preview features, so only its own build can link it with its libraries");
+  // It assembles through CUDA_HOME's libnvvm and ptxas, which must be NVIDIA's and not nogpu's wrapper.
+  const char* home = std::getenv("CUDA_HOME");
+  if (home == nullptr || home == toolchain::toolkitView())
+    setenv("CUDA_HOME", fs::canonical(toolchain::realTool("ptxas")).parent_path().parent_path().c_str(), 1);
   return {assembler};
 }
 

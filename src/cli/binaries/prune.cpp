@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <set>
 
 #include "cli/binaries/binary_file.hpp"

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cli/commands.hpp"
 #include "cli/doctor/findings.hpp"
 #include "cli/evidence/comparison.hpp"

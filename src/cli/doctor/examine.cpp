@@ -1,5 +1,7 @@
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "cli/binaries/binary_file.hpp"
 #include "cli/doctor/findings.hpp"
 #include "cli/output.hpp"

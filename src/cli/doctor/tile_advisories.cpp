@@ -80,7 +80,7 @@ std::vector<std::string> tileAdvisories(const tile::Module& module) {
           {findLargeIndex(kernel), "can use indices beyond 2^31 - 1"}}) {
       if (operation == nullptr) continue;
       advisories.push_back(
-          fmt::format("Tile kernel {} {} ({}). CUDA 13.5 is reported to miscompile some such kernels; the "
+          fmt::format("Tile kernel '{}' {} ({}). CUDA 13.5 is reported to miscompile some such kernels; the "
                       "exact conditions are "
                       "unconfirmed, so check its results on a GPU",
                       kernel.name, pattern, describePlace(*operation)));

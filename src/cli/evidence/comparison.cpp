@@ -1,5 +1,6 @@
 #include "cli/evidence/comparison.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "cli/records/record_file.hpp"
@@ -59,8 +60,7 @@ std::pair<std::string, std::string> firstDifference(const Json& before, const Js
   constexpr std::size_t kShown = 120;
   const std::string old = before["start"];
   const std::string fresh = after["start"];
-  if (old == fresh)
-    return {"digest " + before["digest"].get<std::string>(), "digest " + after["digest"].get<std::string>()};
+  if (old == fresh) return {"digest " + textOf(before["digest"]), "digest " + textOf(after["digest"])};
   const std::size_t place = std::ranges::mismatch(old, fresh).in1 - old.begin();
   const std::size_t line =
       std::max(place == 0 ? 0 : old.rfind('\n', place - 1) + 1, place - std::min(place, kShown / 2));
@@ -74,8 +74,7 @@ std::pair<std::string, std::string> firstDifference(const Json& before, const Js
 std::string imagesOf(const Json* kernel) {
   if (kernel == nullptr) return "not used";
   return listOf((*kernel)["images"], [](const Json& image) {
-    return image["path"].get<std::string>() + (image["path"] == "" ? "" : " ") +
-           image["image"].get<std::string>();
+    return textOf(image["path"]) + (textOf(image["path"]).empty() ? "" : " ") + textOf(image["image"]);
   });
 }
 

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "cli/evidence/comparison.hpp"
@@ -103,7 +104,7 @@ void explain(Cell& cell, double timeoutSeconds) {
   } else if (!errors.empty()) {
     // A program may probe with calls that fail. An error that has a reason is the likelier cause.
     const auto reasoned =
-        std::ranges::find_if(errors, [](const Json& error) { return error["reason"] != ""; });
+        std::ranges::find_if(errors, [](const Json& error) { return !textOf(error["reason"]).empty(); });
     const Json& error = reasoned != errors.end() ? *reasoned : errors.back();
     cell.brief = (cell.tone == Tone::Good ? "pass, after error " : "error ") + error["code"].dump();
     cell.reason = (cell.tone == Tone::Good ? "it went on after " : "") + describeError(error);
@@ -199,13 +200,11 @@ void publishCells(const std::vector<Cell>& cells, const std::string& baseline, c
             {"version", 1},
             {"command", words},
             {"baseline", baseline.empty() ? Json() : Json(baseline)}};
-  const auto textOf = [](const Json& verdict) {
-    return verdict.is_null() ? "-" : verdict.get<std::string>();
-  };
+  const auto shown = [](const Json& verdict) { return verdict.is_null() ? "-" : verdict.get<std::string>(); };
   for (const Cell& cell : cells) {
     addToGrid(report.grid, cell);
     section.table.rows.push_back({{cell.gpu, fmt::format("R{}", cell.driver), cell.link, cell.result(),
-                                   textOf(cell.behaviour), textOf(cell.performance), cell.reason},
+                                   shown(cell.behaviour), shown(cell.performance), cell.reason},
                                   cell.tone});
     report.tests.push_back({{cell.name(), cell.reason, cell.tone}, cell.output});
     if (!cell.output.empty())

@@ -1,5 +1,7 @@
 #include "cli/evidence/report.hpp"
 
+#include <algorithm>
+
 #include "support/text.hpp"
 
 namespace nogpu::cli {

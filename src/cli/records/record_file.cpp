@@ -1,5 +1,7 @@
 #include "cli/records/record_file.hpp"
 
+#include <algorithm>
+
 #include "support/error.hpp"
 #include "support/mapped_file.hpp"
 
@@ -102,14 +104,14 @@ std::string describeMachine(const Json& record) {
   const Json& machine = record["machine"];
   const std::string link = machine["link"];
   return fmt::format("{}{}, R{}{}", machine["gpus"] > 1 ? machine["gpus"].dump() + " x " : "",
-                     machine["gpu"].get<std::string>(), machine["driver"].dump(),
+                     textOf(machine["gpu"]), machine["driver"].dump(),
                      machine["gpus"] > 1 && !link.empty() ? ", " + link : "");
 }
 
 std::string describeError(const Json& error) {
   const std::string call = error["call"];
   const std::string reason = error["reason"];
-  return fmt::format("error {} ({}) from {}{}", error["code"].dump(), error["name"].get<std::string>(),
+  return fmt::format("error {} ({}) from {}{}", error["code"].dump(), textOf(error["name"]),
                      call.empty() ? "the runtime" : call, reason.empty() ? "" : ": " + reason);
 }
 
