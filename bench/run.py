@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import mps
 import plot
+import shared_gpu
 from programs import FOLDER, NOGPU, ROOT, build, install_mkl, install_peers, rows, run
 
 FIRST_KERNELS = 9  # those that are also compared with PoCL alone
@@ -155,22 +155,22 @@ def maths() -> None:
 
 
 def sharing() -> None:
-    work = {base: mps.weighted_work(base) for base in ["default", "short", "medium", "long"]}
+    work = {base: shared_gpu.weighted_work(base) for base in ["default", "short", "medium", "long"]}
     table(
-        ["Base slice", "Kernels at weight 25", "At weight 75", "Ratio"],
-        ([base, light, heavy, heavy / light] for base, (light, heavy) in work.items()),
+        ["Base slice", "Work at weight 75 over that at 25, median", "Least", "Most"],
+        ([base, statistics.median(ratios), min(ratios), max(ratios)] for base, ratios in work.items()),
     )
     table(
         ["A lone client, ms", "Without MPS", "With MPS", "Cost"],
         (
             [name, alone * 1000, shared * 1000, f"{shared / alone - 1:+.1%}"]
-            for name, (alone, shared) in mps.lone_client().items()
+            for name, (alone, shared) in shared_gpu.lone_client().items()
         ),
     )
 
 
 def reclaim() -> None:
-    def figures(timeline: mps.Timeline) -> dict[str, float]:
+    def figures(timeline: shared_gpu.Timeline) -> dict[str, float]:
         percentiles = statistics.quantiles(timeline.latencies(), n=100)
         return {
             "Online latency, p50, ms": percentiles[49] * 1000,
@@ -185,7 +185,7 @@ def reclaim() -> None:
         counts = Counter(int(end * 20) for end in ends)
         return [((step + 0.5) / 20, counts[step] * 20) for step in range(max(counts) + 1)]
 
-    fixed, borrowing = mps.scenario(borrows=False), mps.scenario(borrows=True)
+    fixed, borrowing = shared_gpu.scenario(borrows=False), shared_gpu.scenario(borrows=True)
     table(
         ["CPU behaviour", "Fixed partitions", "With borrowing"],
         ([name, figure, figures(borrowing)[name]] for name, figure in figures(fixed).items()),

@@ -1,11 +1,13 @@
-// The MPS clients of sharing.py. Each waits for a line of input before its first CUDA call, and prints times
-// in seconds of the system's monotonic clock.
+// The MPS clients of shared_gpu.py. Each waits for a line of input before its first CUDA call, and prints
+// times in seconds of the system's monotonic clock.
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <map>
+#include <queue>
 #include <string>
 #include <thread>
 
@@ -41,10 +43,28 @@ T* allocate(std::size_t count) {
   return memory;
 }
 
-void compute(int blocks, int steps = kSteps) {
+void launch(int blocks, int steps) {
   static float* const values = allocate(std::size_t{kBatchBlocks} * kThreads);
   iterate<<<blocks, kThreads>>>(values, steps);
+}
+
+void compute(int blocks, int steps = kSteps) {
+  launch(blocks, steps);
   check(cudaDeviceSynchronize());
+}
+
+// Waits for one kernel while others are queued behind it, so that the GPU never runs out of work.
+void computeAhead() {
+  constexpr std::size_t kQueued = 8;
+  static std::queue<cudaEvent_t> ends;
+  while (ends.size() < kQueued) {
+    launch(kBatchBlocks, kSteps);
+    check(cudaEventCreateWithFlags(&ends.emplace(), cudaEventBlockingSync));
+    check(cudaEventRecord(ends.back()));
+  }
+  check(cudaEventSynchronize(ends.front()));
+  check(cudaEventDestroy(ends.front()));
+  ends.pop();
 }
 
 void copyInAndOut() {
@@ -60,6 +80,7 @@ void repeatFor(double seconds, const std::function<void()>& work) {
     work();
     std::printf("%f\n", now());
   }
+  check(cudaDeviceSynchronize());
 }
 
 // Requests arrive on time however late the answers are, and the first before the client has attached. Prints
@@ -83,7 +104,7 @@ void timeEachKind(double seconds) {
   const std::function<void()> kinds[] = {
       [] { compute(kBatchBlocks); },
       [] {
-        for (int launch = 0; launch < 1000; ++launch) compute(1, 0);
+        for (int round = 0; round < 1000; ++round) compute(1, 0);
       },
       copyInAndOut,
       [] {
@@ -91,13 +112,13 @@ void timeEachKind(double seconds) {
       },
   };
   for (const auto& work : kinds) {
-    double best = seconds;
+    double best = HUGE_VAL;
     for (const double end = now() + seconds; now() < end;) {
       const double start = now();
       work();
       best = std::min(best, now() - start);
     }
-    std::printf("%f\n", best);
+    std::printf("%.9f\n", best);
   }
 }
 
@@ -105,7 +126,7 @@ void timeEachKind(double seconds) {
 
 int main(int count, char** arguments) {
   const std::map<std::string, std::function<void(double)>> roles{
-      {"compute", [](double seconds) { repeatFor(seconds, [] { compute(kBatchBlocks); }); }},
+      {"compute", [](double seconds) { repeatFor(seconds, computeAhead); }},
       {"copy", [](double seconds) { repeatFor(seconds, copyInAndOut); }},
       {"serve", serveBurst},
       {"time", timeEachKind},

@@ -100,4 +100,5 @@ int main() {
   run(nullptr, partitions, byCapacity, values);  // loads the kernel and touches the memory
   run("Split equally", partitions, kBlocks / 2, values);
   run("Split by SM count", partitions, byCapacity, values);
+  check(cudaFree(values));
 }

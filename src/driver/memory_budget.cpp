@@ -1,6 +1,7 @@
 #include "driver/memory_budget.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 
 #include "driver/sharing.hpp"
@@ -16,6 +17,9 @@ namespace {
 using machine::MemoryLimit;
 
 constexpr std::uint64_t kMiB = 1 << 20;
+
+// Until an allocation has met a limit, no soft one can have been passed, and the file need not be read again.
+std::atomic<bool> hasMetLimits = false;
 
 std::vector<MemoryLimit> ownLimits(CUdevice device) {
   return machine::limitsOver(deviceShares()[device].gpu, machine::ownCgroup());
@@ -54,6 +58,7 @@ void admit(CUdevice device, std::uint64_t usedBytes, std::uint64_t moreBytes) {
   requireRoom(moreBytes, share.memoryLimit - std::min(share.memoryLimit, usedBytes),
               share.domain ? "the limit of this locality domain" : "the MPS pinned memory limit");
   const std::vector<MemoryLimit> limits = ownLimits(device);
+  if (!limits.empty()) hasMetLimits = true;
   if (mpsClient() != nullptr) {
     const bool isWithinSoftLimit = !limits.empty() && limits[0].usedBytes + moreBytes <= limits[0].softBytes;
     const std::uint64_t allowance =
@@ -79,7 +84,7 @@ device::Arenas::Budget memoryBudget() { return {room, admit}; }
 void publishMemoryUse(CUdevice device, std::uint64_t bytes) {
   writeLedger(device, bytes);
   if (mpsClient() == nullptr) return;
-  const std::vector<MemoryLimit> limits = ownLimits(device);
+  const std::vector<MemoryLimit> limits = hasMetLimits ? ownLimits(device) : std::vector<MemoryLimit>();
   mpsClient()->noteMemory(device, bytes, !limits.empty() && limits[0].excess() > 0);
 }
 

@@ -75,14 +75,14 @@ class Client::Seat final : public abi::SchedulingPolicy {
   void charge(Clock::time_point start, Clock::duration cpuTime) override { pacer_.charge(start, cpuTime); }
 
   void countJobs(int change) override {
-    const int jobs = jobs_ += change;
+    ++(change > 0 ? jobsStarted_ : jobsEnded_);
     if (!isShared_) return;
-    if (jobs == 0) {
+    if (change > 0) {
+      reportDemand();
+    } else if (!hasJobs()) {
       // The next launch is often close behind, so it keeps its slice for a moment.
       const itimerspec once{.it_value = {0, idleNanoseconds_}};
       timerfd_settime(idleTimer_.get(), 0, &once, nullptr);
-    } else if (jobs == change) {
-      reportDemand();
     }
   }
 
@@ -111,7 +111,7 @@ class Client::Seat final : public abi::SchedulingPolicy {
 
   void reportDemand(bool evenIfKnown = false) {
     const std::scoped_lock lock(reportMutex_);
-    const bool isBusy = jobs_ > 0;
+    const bool isBusy = hasJobs();
     if (std::exchange(saidBusy_, isBusy) != isBusy || evenIfKnown)
       client_.send(Message::of("busy", index_, isBusy ? 1 : 0));
   }
@@ -137,6 +137,11 @@ class Client::Seat final : public abi::SchedulingPolicy {
     bool operator==(const Use&) const = default;
   };
 
+  bool hasJobs() const {
+    const std::uint64_t ended = jobsEnded_;
+    return jobsStarted_ != ended;
+  }
+
   void sendUse() {
     saidUse_ = use_;
     client_.send(Message::of("use", index_, use_.bytes, use_.isOverSoftLimit ? 1 : 0));
@@ -151,11 +156,13 @@ class Client::Seat final : public abi::SchedulingPolicy {
   std::atomic<Clock::time_point> sliceEnd_;
   device::Pacer pacer_;
   std::atomic<bool> isShared_ = false;
-  std::atomic<int> jobs_ = 0;
   std::mutex reportMutex_;
   bool saidBusy_ = false;
   Use use_;
   Use saidUse_;
+  // Apart, because one core mostly starts jobs and another ends them.
+  alignas(64) std::atomic<std::uint64_t> jobsStarted_ = 0;
+  alignas(64) std::atomic<std::uint64_t> jobsEnded_ = 0;
 };
 
 Client* Client::attach() {
@@ -169,7 +176,8 @@ Client* Client::attach() {
       client->handle(*message);
       continue;
     }
-    for (Seat* seat : client->seats_) seat->setIdleTime(std::chrono::microseconds(message->number<int>(1)));
+    for (const auto& seat : client->seats_)
+      seat->setIdleTime(std::chrono::microseconds(message->number<int>(1)));
     return client.release();
   }
   fail(CUDA_ERROR_MPS_CONNECTION_FAILED, "the MPS daemon ended while this process was connecting");
@@ -198,7 +206,7 @@ void Client::send(const Message& message) {
 
 void Client::listen() {
   std::vector<pollfd> sources{{channel_.descriptor(), POLLIN}};
-  for (const Seat* seat : seats_) sources.push_back({seat->idleTimer(), POLLIN});
+  for (const auto& seat : seats_) sources.push_back({seat->idleTimer(), POLLIN});
   for (;;) {
     while (const auto message = channel_.next()) handle(*message);
     // Never waited for here, because a worker may be waiting for an answer that this thread must pass on.
@@ -255,9 +263,9 @@ void Client::addDevice(const Message& message) {
   }
   offer.domains = offer.sms == machine::allSms(gpu) ? machine::localityDomains(gpu)
                                                     : std::vector<machine::LocalityDomain>{{offer.sms}};
-  auto seat = std::make_shared<Seat>(*this, static_cast<int>(seats_.size()), offer);
-  seats_.push_back(seat.get());
-  offer.policy = std::move(seat);
+  seats_.push_back(std::make_shared<Seat>(*this, static_cast<int>(seats_.size()), offer));
+  // It owns nothing, so that launches count no references. The client is never destroyed.
+  offer.policy = {std::shared_ptr<void>(), seats_.back().get()};
   devices_.push_back(std::move(offer));
 }
 

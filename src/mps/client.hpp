@@ -39,7 +39,7 @@ class Client {
 
   Channel channel_;
   std::vector<OfferedDevice> devices_;
-  std::vector<Seat*> seats_;
+  std::vector<std::shared_ptr<Seat>> seats_;
   std::function<void(const Error&)> onEnd_;
   std::mutex sendMutex_;
 

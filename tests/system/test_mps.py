@@ -565,7 +565,8 @@ def test_nvml_sets_and_gets_limits(mps: Mps) -> None:
         print(nvml.nvmlDeviceGetMemoryLimits_v1(gpu, byref(got)))
         for soft in [3 << 30, 1 << 30]:
             print(nvml.nvmlDeviceSetMemoryLimits_v1(gpu, byref(Limits(b"/team", soft, 2 << 30))))
-        print(nvml.nvmlDeviceGetMemoryLimits_v1(gpu, byref(got)), got.soft >> 20, got.hard >> 20, got.used >> 20)"""
+        print(nvml.nvmlDeviceGetMemoryLimits_v1(gpu, byref(got)))
+        print(got.soft >> 20, got.hard >> 20, got.used >> 20)"""
     mps.attach(NOGPU_CGROUP="/team")("allocate plain 8")
     assert mps.nogpu.run(sys.executable, "-c", script).stdout.split() == [
         "6",

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t kLongestName = 64;
 constexpr std::chrono::microseconds kShortestSlice{100};
 
-const std::string& checkName(const char* kind, const std::string& name) {
+std::string checkName(const char* kind, const std::string& name) {
   if (name.empty() || name.size() > kLongestName ||
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != std::string::npos) {
     refuse("a {} name has 1 to {} of the characters a-z, 0-9 and _, unlike '{}'", kind, kLongestName, name);

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import statistics
 import subprocess
 import tempfile
 import time
@@ -14,8 +13,9 @@ from programs import NOGPU, build
 
 Span = tuple[float, float]
 
+CONTROL = [str(NOGPU), "run", "nvidia-cuda-mps-control"]
 LONE_WORK = ["A compute kernel", "1,000 small launches, each waited for", "Copies", "100 mallocs and frees"]
-LONE_REPEATS = 9
+WEIGHT_REPEATS, LONE_REPEATS = 7, 15
 BURSTS, BURST_SECONDS, QUIET_SECONDS = 8, 0.4, 0.4
 
 
@@ -49,12 +49,6 @@ class Daemon:
             "NOGPU_ENGINE": "vector",
         }
 
-    def control(self, *words: str, script: str = "") -> None:
-        command = [str(NOGPU), "run", "nvidia-cuda-mps-control", *words]
-        subprocess.run(
-            command, env=self.environment, input=script.encode(), stdout=subprocess.DEVNULL, check=True
-        )
-
     def job(self, route: str, role: str, seconds: float, **variables: str) -> Job:
         """`route` is SERVER or SERVER/NAMESPACE. Where there is none such, the job runs without MPS."""
         return Job(
@@ -67,41 +61,47 @@ def daemon(script: str) -> Iterator[Daemon]:
     with tempfile.TemporaryDirectory() as folder:
         mps = Daemon(folder)
         mps.job("none", "compute", 0.1).go().result()  # fills the kernel cache
-        mps.control("-d", "-p", "3")
-        try:
-            mps.control(script=script)
-            yield mps
-        finally:
-            mps.control("-q")
+        # In the foreground, it keeps this process's scheduling priority.
+        command = [*CONTROL, "-f", "-p", "3"]
+        with subprocess.Popen(command, env=mps.environment, stdout=subprocess.PIPE) as process:
+            try:
+                assert process.stdout is not None
+                process.stdout.readline()  # it listens
+                subprocess.run(
+                    CONTROL, env=mps.environment, input=script.encode(), stdout=subprocess.DEVNULL, check=True
+                )
+                yield mps
+            finally:
+                process.terminate()
 
 
-def weighted_work(base: str) -> tuple[int, int]:
-    """The kernels that servers weighted 25 and 75 end while both are busy."""
+def weighted_work(base: str) -> list[float]:
+    """For each run, the work of a server weighted 75 over that of one weighted 25, while both are busy."""
     script = f"""compute-policy set --timeslice={base}
         server create light
         server create heavy
         server set light --timeslice-pct=25
         server set heavy --timeslice-pct=75"""
+    runs = []
     with daemon(script) as mps:
-        jobs = [mps.job(server, "compute", 3).go() for server in ["light", "heavy"]]
-        ends = [job.result() for job in jobs]
-    first, last = max(times[0] for times in ends), min(times[-1] for times in ends)
-    light, heavy = (sum(first < end <= last for end in times) for times in ends)
-    return light, heavy
+        for _ in range(WEIGHT_REPEATS):
+            jobs = [mps.job(server, "compute", 1.5).go() for server in ["light", "heavy"]]
+            ends = [job.result() for job in jobs]
+            first, last = max(times[0] for times in ends), min(times[-1] for times in ends)
+            light, heavy = (sum(first < end <= last for end in times) for times in ends)
+            runs.append(heavy / light)
+    return runs
 
 
 def lone_client() -> dict[str, tuple[float, float]]:
-    """Seconds without MPS and with it: the median, over runs made in turns, of each run's best."""
+    """Seconds without MPS and with it: the best of runs made in turns."""
     with daemon("server create s") as mps:
         runs = [
-            [mps.job(route, "time", 0.15).go().result() for route in ["none", "s"]]
+            [mps.job(route, "time", 0.1).go().result() for route in ["none", "s"]]
             for _ in range(LONE_REPEATS)
         ]
     return {
-        name: (
-            statistics.median(run[0][kind] for run in runs),
-            statistics.median(run[1][kind] for run in runs),
-        )
+        name: (min(run[0][kind] for run in runs), min(run[1][kind] for run in runs))
         for kind, name in enumerate(LONE_WORK)
     }
 
@@ -133,8 +133,8 @@ class Timeline:
 
 
 def scenario(borrows: bool) -> Timeline:
-    """A background job runs throughout. An online client attaches for each burst of requests, and a copy-heavy
-    one for every other burst and the pause after it."""
+    """A background job runs throughout. An online client attaches for each burst of requests, and a
+    copy-heavy one for every other burst and the pause after it."""
     partitions = {
         "background": f"--chunks=3 --max-chunks={'unlimited' if borrows else 0}",
         "online": "--chunks=12 --shareable=true",
