@@ -25,6 +25,7 @@ test: all test-clients
 test-clients: all
 	@scripts/setup.sh clients
 	NOGPU_CACHE_DIR=build/test-cache build/bin/nogpu run build/clients/bin/python -m pytest -n $(JOBS) tests/clients
+	NOGPU_CACHE_DIR=build/test-cache build/bin/nogpu run --engine exact build/clients/bin/python -m pytest tests/clients/test_tile_memory.py
 
 test-gpu:
 	@scripts/test-gpu.sh

@@ -4,6 +4,7 @@ import argparse
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -222,9 +223,21 @@ def checking() -> None:
         )
 
 
+def tile() -> None:
+    subprocess.run([ROOT / "scripts" / "setup.sh", "clients"], stdout=sys.stderr, check=True)
+    results = rows(ROOT / "build" / "clients" / "bin" / "python", ROOT / "bench" / "tile_kernels.py")
+    table(
+        ["Tile kernel", "nogpu, ms", "NumPy, ms", "Against NumPy"],
+        (
+            [name, r["nogpu_ms"], r["numpy_ms"], f"{r['numpy_ms'] / r['nogpu_ms']:.2f}x"]
+            for name, r in results.items()
+        ),
+    )
+
+
 PARTS: dict[str, Callable[[], None]] = {
     part.__name__: part
-    for part in [kernels, first_result, latency, libraries, maths, sharing, reclaim, checking]
+    for part in [kernels, first_result, latency, libraries, maths, sharing, reclaim, checking, tile]
 }
 
 

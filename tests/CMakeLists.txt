@@ -14,6 +14,7 @@ add_dependencies(tests unit_tests)
 add_test(NAME unit COMMAND unit_tests)
 set_tests_properties(unit PROPERTIES ENVIRONMENT "${test_cache}" TIMEOUT 900)
 
+add_subdirectory(fuzz)
 add_subdirectory(ptx)
 
 # The target conformance_NAME builds conformance/NAME.cu, and the tests NAME.exact and NAME.vector run it.

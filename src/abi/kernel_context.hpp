@@ -69,6 +69,7 @@ struct WarpExchange {
 
 struct KernelContext;
 struct WatchHooks;
+struct TileAxis;
 
 // All parameters are 32 or 64 bits wide. Where a call takes `live`, the group's other lanes have exited.
 struct Calls {
@@ -103,6 +104,12 @@ struct Calls {
                   std::uint32_t* words);
   // Performs KernelContext::access lane by lane. `data` holds [element][lane of the group].
   void (*accessLanes)(KernelContext*, std::byte* data, std::uint32_t elementBytes, std::uint32_t groupSize);
+  // Between a tile and global memory: a box of elements, or each at its own address where `mask` is null or
+  // not 0. `tag` is an AccessTag. `step` is the distance from the site's previous box, or else 0.
+  void (*copyTileBox)(KernelContext*, std::uint32_t tag, std::byte* tile, std::uint64_t address,
+                      const TileAxis* axes, std::uint32_t axisCount, std::uint64_t step);
+  void (*copyTileElements)(KernelContext*, std::uint32_t tag, std::byte* tile, const std::uint64_t* addresses,
+                           const std::uint8_t* mask, std::uint32_t count);
   // For addresses outside the unified range. Gives `unmapped` unless the bytes are registered host memory.
   std::byte* (*translateHost)(KernelContext*, std::uint64_t address, std::uint32_t size);
   // These two do not return.

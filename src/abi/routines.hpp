@@ -21,6 +21,7 @@ enum class Routine : std::uint8_t {
   SetConditional,  // (handle, value)
   Multimem,        // see multimem.hpp
   PeerAtomic,      // (address): warns if an atomic there would not be atomic on the machine's link
+  Tile,            // see tile_operations.hpp
 };
 
 // What the handle of a graph's condition points to.

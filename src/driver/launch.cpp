@@ -52,6 +52,16 @@ void checkShape(const Kernel& kernel, const LaunchRequest& request) {
   }
 }
 
+void checkTileLaunch(const Kernel& kernel, ptx::TileTraits traits, const LaunchRequest& request) {
+  if (request.block != Dim3{}) {
+    refuseLaunch(CUDA_ERROR_INVALID_VALUE, kernel, "a Tile kernel takes the block (1,1,1), not {}",
+                 text(request.block));
+  }
+  if (traits.usesMulticast)
+    state().settings.require(machine::LinkFeature::Multicast, CUDA_ERROR_NOT_SUPPORTED);
+  if (traits.usesUnicast) state().settings.require(machine::LinkFeature::Unicast, CUDA_ERROR_NOT_SUPPORTED);
+}
+
 // Under .blocksareclusters a launch counts clusters. A product that is too large stays so.
 Dim3 gridInBlocks(const ptx::KernelInfo& info, Dim3 grid) {
   if (!info.blocksAreClusters) return grid;
@@ -188,6 +198,7 @@ device::Launch checkLaunch(Context& context, const std::shared_ptr<Function>& fu
   if (request.sharedMemoryMode != CU_SHARED_MEMORY_MODE_DEFAULT) {
     settings.attributes[CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE] = request.sharedMemoryMode;
   }
+  if (const auto traits = kernel.info().tile) checkTileLaunch(kernel, *traits, request);
   // A block of CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM stands for the size that the kernel requires.
   if (request.block == Dim3{}) request.block = kernel.info().requiredThreads.value_or(Dim3{});
   request.grid = gridInBlocks(kernel.info(), request.grid);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/tile_program.hpp"
 #include "device/exec/kernel_facts.hpp"
 #include "driver/function_attributes.hpp"
 #include "support/log.hpp"
@@ -11,6 +12,11 @@ namespace {
 
 constexpr std::uint64_t kAllocationAlignment = 512;
 constexpr int kAssumedRegisters = 32;
+
+std::shared_ptr<const ptx::Program> makeProgram(const image::Selection& code) {
+  if (!code.tile.empty()) return codegen::makeTileProgram(code.tile, state().gpu.sm, !code.cubin.empty());
+  return std::make_shared<ptx::Program>(code.ptx, state().gpu.reservedSharedBytesPerBlock);
+}
 
 }  // namespace
 
@@ -29,6 +35,7 @@ const std::shared_ptr<device::KernelCode>& Kernel::code() {
 const image::KernelResources& Kernel::resources() {
   const std::scoped_lock lock(resourcesMutex_);
   if (resources_) return *resources_;
+  if (info_.tile) return resources_.emplace(kAssumedRegisters);
   auto found = image::kernelResources(library_.selection(), info_.name, state().gpu);
   if (!found) {
     logLineOnce(
@@ -65,7 +72,7 @@ void Kernel::setCacheConfig(CUdevice device, CUfunc_cache config) {
 Library::Library(CUlibrary handle, image::Selection selection, std::optional<int> mostRegisters)
     : handle_(handle),
       selection_(std::move(selection)),
-      program_(std::make_shared<ptx::Program>(selection_.ptx, state().gpu.reservedSharedBytesPerBlock)),
+      program_(makeProgram(selection_)),
       mostRegisters_(mostRegisters) {
   for (const ptx::KernelInfo& info : program_->kernels()) kernels_.emplace_back(*this, info);
 }

@@ -11,6 +11,7 @@
 #include "image/grid_groups.hpp"
 #include "image/origins.hpp"
 #include "image/ptx_header.hpp"
+#include "image/tile_bytecode.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
@@ -99,6 +100,33 @@ void keepCubin(Selection& selection, const FatbinEntry& cubin) {
   selection.cubinTarget = cubin.target;
 }
 
+// nvcc keeps a file's Tile kernels in a fatbin of their own. A build under nogpu lists its cubins only as
+// origins. Empty for a fatbin of SIMT code.
+std::optional<Selection> chooseTile(const Entries& entries, Machine machine) {
+  const int sm = machine.gpu.sm;
+  const FatbinEntry* cubin = bestCubin(entries, sm);
+  const auto anyTile = std::ranges::find(entries, Kind::Tile, &FatbinEntry::kind);
+  if (cubin != nullptr && (anyTile != entries.end() || bestRequestedPtx(entries, sm) == nullptr)) {
+    const std::string bytes = cubin->contents();
+    const auto source = attachedSource(bytes);
+    if (source && !source->tile.empty()) return chooseFromCubin(bytes, machine);
+  }
+  if (anyTile == entries.end() || bestRequestedPtx(entries, sm) != nullptr) return std::nullopt;
+  const std::vector<Origin> origins = parseOrigins(anyTile->identifier);
+  const FatbinEntry* built = best(entries, Kind::Tile, [&](const FatbinEntry& entry) {
+    return (cubin != nullptr && ptxRunsOn(entry.target, sm)) ||
+           std::ranges::any_of(origins, [&](const Origin& origin) {
+             return origin.ptx == entry.target && cubinRunsOn(origin.cubin, sm);
+           });
+  });
+  if (built != nullptr) return Selection{.tile = built->contents()};
+  const FatbinEntry* requested = best(entries, Kind::Tile, [&](const FatbinEntry& entry) {
+    return ptxRunsOn(entry.target, sm) && !isAdded(entry);
+  });
+  if (requested == nullptr) return std::nullopt;
+  return chooseFromTile(requested->contents(), machine);
+}
+
 void requireKnownPtxVersion(int version, const machine::DriverProfile& driver) {
   if (version <= driver.newestPtx) return;
   fail(CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
@@ -148,7 +176,10 @@ std::string offeredTargets(const Entries& entries) {
   for (const FatbinEntry& entry : entries) {
     if (entry.kind == Kind::Cubin) offered.insert(targetName(entry.target));
     if (entry.kind == Kind::Ptx && !isAdded(entry)) offered.insert(virtualName(entry.target));
-    if (entry.kind == Kind::Tile) offered.insert("Tile IR, which needs sm_80");
+    if (entry.kind == Kind::Tile && !isAdded(entry)) offered.insert(virtualName(entry.target) + " (Tile)");
+    if (entry.kind == Kind::Tile) {
+      for (const Origin& origin : parseOrigins(entry.identifier)) offered.insert(targetName(origin.cubin));
+    }
     if (entry.kind == Kind::LtoIr) offered.insert("lto" + targetName(entry.target).substr(2));
   }
   return offered.empty() ? "no GPU" : fmt::to_string(fmt::join(offered, ", "));
@@ -207,6 +238,11 @@ Selection chooseFromPtx(std::string_view ptx, Machine machine) {
   return {.ptx = {std::string(ptx)}};
 }
 
+Selection chooseFromTile(std::string_view bytecode, Machine machine) {
+  requireKnownTileVersion(tileVersion(bytecode), machine.driver);
+  return {.tile = std::string(bytecode)};
+}
+
 Selection chooseFromCubin(std::string_view cubin, Machine machine) {
   const Target built = cubinTarget(cubin);
   const auto source = attachedSource(cubin);
@@ -216,14 +252,18 @@ Selection chooseFromCubin(std::string_view cubin, Machine machine) {
   return {.ptx = source->ptx,
           .cubin = std::string(cubin),
           .cubinTarget = target,
-          .registerLimit = source->registerLimit};
+          .registerLimit = source->registerLimit,
+          .tile = source->tile};
 }
 
 Selection chooseFromFatbin(std::string_view fatbin, Machine machine) {
   const Entries entries = readFatbin(fatbin);
   Selection selection;
-  if (!offersCode(entries, machine.gpu.sm)) failNothingRuns(offeredTargets(entries), machine.gpu);
-  if (const FatbinEntry* cubin = addPtx(selection, entries, machine.gpu.sm)) {
+  if (auto tile = chooseTile(entries, machine)) {
+    selection = std::move(*tile);
+  } else if (!offersCode(entries, machine.gpu.sm)) {
+    failNothingRuns(offeredTargets(entries), machine.gpu);
+  } else if (const FatbinEntry* cubin = addPtx(selection, entries, machine.gpu.sm)) {
     keepCubin(selection, *cubin);
   } else {
     requireKnownVersion(selection.ptx.front(), machine.driver);

@@ -41,6 +41,7 @@ std::string offeredTargets(const std::vector<FatbinEntry>& entries);
 bool isDeviceRuntime(const std::vector<FatbinEntry>& entries);
 
 Selection chooseFromPtx(std::string_view ptx, Machine machine);
+Selection chooseFromTile(std::string_view bytecode, Machine machine);
 Selection chooseFromCubin(std::string_view cubin, Machine machine);
 Selection chooseFromFatbin(std::string_view fatbin, Machine machine);
 // After separate compilation the linked fatbin holds only cubins, and the fatbins of its parts hold the PTX.

@@ -4,6 +4,7 @@
 #include "image/choice.hpp"
 #include "image/elf_file.hpp"
 #include "image/fatbin.hpp"
+#include "image/tile_bytecode.hpp"
 
 namespace nogpu::image {
 namespace {
@@ -34,6 +35,7 @@ std::string_view measure(const void* image) {
   const std::string_view text = readableText(image);
   if (isFatbin(text)) return measureFatbin(image);
   if (ElfFile::isElf(text)) return ElfFile::measure(image);
+  if (isTileBytecode(text)) return measureTileBytecode(image);
   if (isWrapper(text)) return readableBytes(image, sizeof(Wrapper));
   if (isBundle(text))
     return readableBytes(image, readAt<Bundle>(readableBytes(image, sizeof(Bundle)), 0).size);
@@ -75,6 +77,7 @@ Selection select(const void* image, std::optional<std::size_t> size, const machi
       size ? std::string_view(static_cast<const char*>(image), *size) : measure(image);
   if (isFatbin(bytes)) return chooseFromFatbin(bytes, machine);
   if (ElfFile::isElf(bytes)) return chooseFromCubin(bytes, machine);
+  if (isTileBytecode(bytes)) return chooseFromTile(bytes, machine);
   if (isBundle(bytes)) return chooseFromLinked(fatbinsOf(bytes), machine);
   if (isWrapper(bytes)) {
     const auto wrapper = readAt<Wrapper>(bytes, 0);
@@ -82,7 +85,7 @@ Selection select(const void* image, std::optional<std::size_t> size, const machi
     return wrapper.version == kLinkedWrapperVersion ? chooseFromLinked(fatbins, machine)
                                                     : chooseFromFatbin(fatbins.front(), machine);
   }
-  if (!looksLikeText(bytes)) failDamaged("it is not PTX text, a fatbin or a cubin");
+  if (!looksLikeText(bytes)) failDamaged("it is not PTX text, Tile bytecode, a fatbin or a cubin");
   return chooseFromPtx(beforeNull(bytes), machine);
 }
 

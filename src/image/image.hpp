@@ -22,11 +22,14 @@ struct Selection {
   int registerLimit = 0;
   // What `nogpu prune --host` stored beside it.
   std::vector<std::string> nativeCode;
+  // Tile bytecode, in the place of `ptx`.
+  std::string tile;
 };
 
-// `image` is what cuModuleLoadData takes: PTX text, a fatbin, a fatbin wrapper (linked ones too) or a cubin.
-// `size` is given where it is known. Reads never leave mapped memory, even for a truncated image.
-// Throws Error with the cause and the remedy: 200 damaged, 209 nothing that runs here, 222 PTX too new.
+// `image` is what cuModuleLoadData takes: PTX text, Tile bytecode, a fatbin, a fatbin wrapper (linked ones
+// too) or a cubin. `size` is given where it is known. Reads never leave mapped memory, even for a truncated
+// image. Throws Error with the cause and the remedy: 200 damaged, 209 nothing that runs here, 222 PTX too
+// new.
 Selection select(const void* image, std::optional<std::size_t> size, const machine::GpuProfile& gpu,
                  const machine::DriverProfile& driver);
 

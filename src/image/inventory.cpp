@@ -11,14 +11,13 @@
 #include "image/link_inputs.hpp"
 #include "image/origins.hpp"
 #include "image/ptx_header.hpp"
+#include "image/tile_bytecode.hpp"
 #include "support/error.hpp"
 
 namespace nogpu::image {
 namespace {
 
 using Kind = FatbinEntry::Kind;
-
-constexpr std::string_view kTileMagic{"\x7FTileIR\0", 8};
 
 FatbinEntry bareEntry(Kind kind, machine::Target target, std::string_view bytes, int version = 0) {
   return {.kind = kind,
@@ -30,10 +29,7 @@ FatbinEntry bareEntry(Kind kind, machine::Target target, std::string_view bytes,
 
 // Empty if it is none of the three.
 std::optional<FatbinEntry> readBare(std::string_view bytes) {
-  if (bytes.starts_with(kTileMagic)) {
-    const auto [major, minor] = readAt<std::array<std::uint8_t, 2>>(bytes, kTileMagic.size());
-    return bareEntry(Kind::Tile, {}, bytes, (10 * major) + minor);
-  }
+  if (isTileBytecode(bytes)) return bareEntry(Kind::Tile, {}, bytes, tileVersion(bytes));
   const auto kind = inputKind(bytes);
   if (kind == InputKind::Cubin) {
     const auto source = attachedSource(bytes);

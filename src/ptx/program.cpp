@@ -107,6 +107,15 @@ Program::Program(std::vector<std::string> texts, std::uint32_t reservedSharedByt
   listSymbols(*modules_);
 }
 
+Program::Program(TileContents contents)
+    : modules_(std::make_unique<LinkedModules>()), tile_(std::move(contents)) {
+  modules_->hash = tile_.hash;
+  modules_->kernels = tile_.kernels;
+  modules_->segments[static_cast<std::size_t>(Segment::Device)] = tile_.layout;
+  for (const KernelInfo& kernel : modules_->kernels) modules_->kernelsByName[kernel.name] = kernel.index;
+  for (const auto& [info, initial] : tile_.variables) modules_->variablesByName[info.name] = info;
+}
+
 Program::~Program() = default;
 
 const std::string& Program::hash() const { return modules_->hash; }
@@ -134,6 +143,9 @@ SegmentLayout Program::layout(Segment segment) const {
 }
 
 void Program::initialize(Segment segment, std::byte* memory, SegmentAddresses addresses) const {
+  for (const auto& [info, initial] : tile_.variables) {
+    if (info.segment == segment) std::memcpy(memory + info.offset, initial.data(), initial.size());
+  }
   for (const LinkedVariable& variable : modules_->variables) {
     if (variable.segment != segment) continue;
     for (const InitialBytes& run : variable.syntax->initial) {

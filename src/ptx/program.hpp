@@ -12,6 +12,10 @@
 #include "machine/target.hpp"
 #include "support/numbers.hpp"
 
+namespace nogpu::tile {
+struct Module;
+}
+
 namespace nogpu::ptx {
 
 struct Parameter {
@@ -21,6 +25,11 @@ struct Parameter {
 
 // %perctamemorysize is a multiple of it.
 inline constexpr std::uint32_t kBlockMemoryUnit = 1024;
+
+struct TileTraits {
+  bool usesUnicast = false;
+  bool usesMulticast = false;
+};
 
 struct KernelInfo {
   std::string name;
@@ -44,7 +53,8 @@ struct KernelInfo {
   std::optional<int> maxRegisters;  // .maxnreg
   int ptxVersion = 0;               // 10 * major + minor
   machine::Target target;
-  std::size_t index = 0;  // in Program::kernels()
+  std::size_t index = 0;           // in Program::kernels()
+  std::optional<TileTraits> tile;  // only for a Tile kernel
 };
 
 // Module variables live in two blocks of device memory, so that code refers to them by offset.
@@ -67,13 +77,27 @@ struct SegmentAddresses {
   std::uint64_t managed = 0;
 };
 
+// A Tile module, in the terms in which the layers above know PTX.
+struct TileContents {
+  struct Variable {
+    VariableInfo info;
+    std::string_view initial;  // in the module
+  };
+  std::shared_ptr<const tile::Module> module;
+  std::string hash;
+  std::vector<KernelInfo> kernels;
+  std::vector<Variable> variables;
+  SegmentLayout layout;
+};
+
 struct LinkedModules;  // the syntax trees and their symbols, for the lowering
 
-// PTX files, parsed, validated and linked. Immutable, so any thread may use it.
+// PTX files, parsed, validated and linked, or else one Tile module. Immutable, so any thread may use it.
 class Program {
  public:
   // Throws Error 218 with the line and the reason. `reservedSharedBytes` is the GPU's own share of a block.
   Program(std::vector<std::string> texts, std::uint32_t reservedSharedBytes);
+  explicit Program(TileContents contents);
   ~Program();
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
@@ -92,9 +116,12 @@ class Program {
   void initialize(Segment segment, std::byte* memory, SegmentAddresses addresses) const;
 
   const LinkedModules& modules() const { return *modules_; }
+  // Null for PTX.
+  const tile::Module* tile() const { return tile_.module.get(); }
 
  private:
   std::unique_ptr<LinkedModules> modules_;
+  TileContents tile_;
 };
 
 }  // namespace nogpu::ptx

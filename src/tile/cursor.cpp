@@ -49,11 +49,9 @@ std::vector<std::int64_t> Cursor::list(unsigned size) {
 }
 
 void Cursor::align(std::uint64_t alignment, std::size_t origin) {
-  constexpr char kPadding = '\xCB';
   if (!std::has_single_bit(alignment)) reject("the alignment {} is not a power of two", alignment);
   const Cursor padding = take(alignUp(offset_ - origin, alignment) - (offset_ - origin));
-  if (padding.rest().find_first_not_of(kPadding) != std::string_view::npos)
-    padding.reject("padding was expected");
+  if (!padding.isPadding()) padding.reject("padding was expected");
 }
 
 std::vector<Cursor> Cursor::table(unsigned offsetSize, std::size_t origin) {

@@ -18,6 +18,7 @@ class Cursor {
   explicit Cursor(std::string_view bytes, std::size_t offset = 0) : rest_(bytes), offset_(offset) {}
 
   bool atEnd() const { return rest_.empty(); }
+  bool isPadding() const { return rest_.find_first_not_of('\xCB') == std::string_view::npos; }
   std::size_t offset() const { return offset_; }
   std::string_view rest() const { return rest_; }
 

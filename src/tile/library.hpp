@@ -30,6 +30,7 @@ inline constexpr std::array kLibraryScalars{Scalar::I32, Scalar::I64, Scalar::F3
 
 // What a block needs, if its kernel calls the library.
 inline constexpr std::uint32_t kLibraryThreads = 128;
-inline constexpr std::uint32_t kLibrarySharedBytes = 1024;
+inline constexpr std::uint32_t kLibrarySharedBytes =
+    8192;  // with the gaps that --check puts between variables
 
 }  // namespace nogpu::tile

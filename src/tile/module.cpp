@@ -9,7 +9,6 @@ namespace nogpu::tile {
 namespace {
 
 constexpr int kLeastSm = 80;
-constexpr int kLeastSmForBfloatAtomics = 90;
 constexpr std::array kSmsWithMultimem{100, 103, 107};
 
 std::string decodeTruths(std::uint64_t count, std::string_view encoded) {
@@ -97,19 +96,15 @@ void requireArchitecture(const Module& module, int sm) {
             fmt::format("{} needs {}, and this is sm_{} ({})", what, needed, sm, describePlace(operation)),
             operation.location);
       };
-      const auto requireSm = [&](std::string_view what, int least) {
-        if (sm < least) refuse(what, fmt::format("sm_{} or newer", least));
-      };
       for (const ValueId result : operation.results) {
         const Type& type = *kernel.types[result];
-        if (type.isTile() && !type.element.isPointer)
-          requireSm(info(type.element.scalar).name, info(type.element.scalar).leastSm);
+        const ScalarInfo& scalar = info(type.element.scalar);
+        const bool isAlone = scalar.scalar == Scalar::E5m3;  // later architectures lack it again
+        if (type.isTile() && !type.element.isPointer &&
+            (isAlone ? sm != scalar.leastSm : sm < scalar.leastSm))
+          refuse(scalar.name, fmt::format("sm_{}{}", scalar.leastSm, isAlone ? "" : " or newer"));
         if (type.element.kind != PointerKind::Plain && std::ranges::count(kSmsWithMultimem, sm) == 0)
           refuse("a unicast or multicast pointer", "sm_100, sm_103 or sm_107");
-      }
-      if (operation.mode == AtomicMode::FloatAdd &&
-          kernel.types[operation.operands.back()]->element.is(Scalar::Bf16)) {
-        requireSm("an atomic addition of bf16", kLeastSmForBfloatAtomics);
       }
     });
   }

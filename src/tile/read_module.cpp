@@ -101,6 +101,7 @@ std::shared_ptr<const Module> readModule(std::string bytecode) {
       const std::string_view name = readOne(section);
       if (!names.insert(name).second) start.reject("'{}' is defined twice", name);
     }
+    if (!section.isPadding()) section.reject("a section goes on after its last item");
   };
   readSymbols(sections[Globals], [&](Cursor& section) {
     readGlobal(section, tables, *module);

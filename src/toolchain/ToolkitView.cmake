@@ -28,7 +28,7 @@ else()
   nogpu_view_link(nvvm libexec/nvvm)
 endif()
 
-set(wrapped nvcc nvlink ptxas fatbinary __nvcc_device_query nvidia-smi ld)
+set(wrapped nvcc nvlink ptxas fatbinary tileiras __nvcc_device_query nvidia-smi ld)
 # A wrapper for a linker that is not installed would mislead builds that look for one.
 foreach(linker ld.bfd ld.gold ld.lld ld.mold)
   find_program(NOGPU_FOUND_${linker} ${linker})
@@ -73,6 +73,7 @@ foreach(library IN LISTS libraries)
   endif()
 endforeach()
 nogpu_view_link(lib/libcudart.so.13 ../../lib/libcudart.so.13)
+nogpu_view_link(lib/nogpu.tilelib ../../lib/nogpu.tilelib)
 nogpu_view_link(lib/stubs/libcuda.so ../../../lib/libcuda.so.1)
 nogpu_view_link(lib/stubs/libnvidia-ml.so ../../../lib/libnvidia-ml.so.1)
 # A linker script, for the links that do not pass through the ld wrapper.

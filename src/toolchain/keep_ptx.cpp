@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
 
 #include "image/cubin.hpp"
 #include "image/elf_file.hpp"
 #include "image/origins.hpp"
 #include "image/ptx_header.hpp"
+#include "image/tile_bytecode.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "toolchain/arguments.hpp"
@@ -59,6 +61,8 @@ class ImageList {
   explicit ImageList(const std::vector<std::string>& given) {
     for (const std::string& text : given) {
       if (const auto target = ImageOption{text}.targetIf("ptx")) requested_.push_back(*target);
+      if (const auto target = ImageOption{text}.targetIf("tileir"))
+        requestedTiles_.emplace(readRegularFile(ImageOption{text}.field("file")).value_or(""), *target);
     }
     for (const std::string& text : given) {
       if (!addCubinWithSource({text})) options_.push_back("--image3=" + text);
@@ -74,6 +78,7 @@ class ImageList {
     const auto cubin = cubinTarget ? readCubin(option.field("file")) : std::nullopt;
     if (!cubinTarget || !cubin) return false;
     const auto source = image::attachedSource(*cubin);
+    if (source && !source->tile.empty()) return addTile(*cubinTarget, source->tile);
     const auto ptxTarget =
         source && source->ptx.size() == 1 ? image::ptxTarget(source->ptx.front()) : std::nullopt;
     if (!source || !ptxTarget) return false;
@@ -87,6 +92,19 @@ class ImageList {
     return true;
   }
 
+  // The stand-in's cubin has no machine code, so a real driver must find only the bytecode. Preview code
+  // keeps its cubin, because no driver compiles it.
+  bool addTile(Target cubin, const std::string& bytecode) {
+    if (image::usesTilePreview(bytecode)) return false;
+    const auto requested = requestedTiles_.find(bytecode);
+    const bool added = requested == requestedTiles_.end();
+    const bool isAsked =
+        std::ranges::any_of(requestedTiles_, [&](const auto& tile) { return tile.second == cubin; });
+    if (added && !isAsked) addImage("tileir", cubin, bytecode);
+    origins_.push_back({cubin, added || isAsked ? cubin : requested->second, added && !isAsked});
+    return true;
+  }
+
   void addImage(std::string_view kind, Target target, std::string_view contents) {
     const fs::path file = folder_.write(fmt::format("{}.{}", options_.size(), kind), contents);
     const std::string sm = targetName(target).substr(std::string_view("sm_").size());
@@ -95,6 +113,7 @@ class ImageList {
 
   TemporaryFolder folder_;
   std::vector<Target> requested_;
+  std::multimap<std::string, Target> requestedTiles_;  // by their bytecode
   Command options_;
   std::vector<image::Origin> origins_;
 };

@@ -1,14 +1,14 @@
 """Python's start-up hook under `nogpu run`, which puts this file's folder first on PYTHONPATH.
 
 LD_LIBRARY_PATH has no say where packages load the libraries in NVIDIA's wheels by their full paths, nor where
-cuda.bindings calls its own static runtime. This leads both to nogpu's libraries.
+cuda.bindings calls its own static runtime. This leads both to nogpu's libraries, and cuTile to its tileiras.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
 
 TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
@@ -85,6 +85,23 @@ class SharedRuntimeLoader(ExtensionFileLoader):
                 set_pointer(capsule, ctypes.cast(runtime[symbols[0]], ctypes.c_void_p))
 
 
+class TileCompilerLoader(SourceFileLoader):
+    """Loads cuTile's compiler driver, which prefers the tileiras of NVIDIA's wheels to the one on PATH."""
+
+    @classmethod
+    def find_spec(
+        cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target) if name == "cuda.tile._compile" else None
+        if spec is not None and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = cls(name, spec.loader.path)
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        vars(module)["_find_pip_tileiras"] = lambda: None
+
+
 def run_hidden_hook() -> None:
     """Python imports only the first sitecustomize on its path, so this runs the one that it would have."""
     folders = [os.path.realpath(folder) for folder in sys.path]
@@ -98,5 +115,5 @@ def run_hidden_hook() -> None:
 
 
 redirect_ctypes()
-sys.meta_path.insert(0, SharedRuntimeLoader)
+sys.meta_path[:0] = [SharedRuntimeLoader, TileCompilerLoader]
 run_hidden_hook()

@@ -11,6 +11,7 @@
 #include "toolchain/arguments.hpp"
 #include "toolchain/keep_ptx.hpp"
 #include "toolchain/linker.hpp"
+#include "toolchain/tileiras.hpp"
 
 namespace nogpu::toolchain {
 namespace fs = std::filesystem;
@@ -45,6 +46,7 @@ std::optional<int> runAsTool(Command command) {
     fmt::print("{}", machine::settings().gpu->sm);
     return EXIT_SUCCESS;
   }
+  if (name == "tileiras") return runTileAssembler(std::move(command));
   command[0] = realTool(name);
   if (name == "nvcc") return become(command);
   if (name == "nvlink") return runDeviceLinker(command);

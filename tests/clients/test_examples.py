@@ -23,6 +23,7 @@ OUTPUTS = {
     ],
     # Odd squares leave 1, and even ones 0 and 4 by turns.
     "numba_histogram": ["squares modulo 8: [25000, 50000, 0, 0, 25000, 0, 0, 0]"],
+    "tile_softmax": ["0.25 0.25 0.50", "0.10 0.30 0.60"],
 }
 
 

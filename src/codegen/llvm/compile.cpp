@@ -9,6 +9,7 @@
 #include "codegen/llvm/host_target.hpp"
 #include "codegen/llvm/lower/lower.hpp"
 #include "codegen/llvm/passes.hpp"
+#include "codegen/llvm/tile/lower_tile.hpp"
 #include "codegen/llvm/vector/vector_engine.hpp"
 #include "codegen/llvm/watch/watch.hpp"
 #include "support/error.hpp"
@@ -35,7 +36,10 @@ class Compilation {
       : kernel_(kernel), variant_(variant), module_("kernel", context_) {
     context_.setDiscardValueNames(dumpFolder_ == nullptr);
     target_.adopt(module_);
-    LoweredKernel lowered = lowerKernel(program, kernel, module_);
+    LoweredKernel lowered = kernel.tile
+                                ? lowerTileKernel(program, kernel, module_,
+                                                  {target_.vectorUnit(), variant.engine == Engine::Exact})
+                                : lowerKernel(program, kernel, module_);
     entry_ = lowered.entry;
     object_.sites = std::move(lowered.sites);
     siteFacts_ = std::move(lowered.siteFacts);
@@ -52,12 +56,12 @@ class Compilation {
   std::optional<KernelObject> run(unsigned& width) && {
     target_.runPasses(module_, "function(simplifycfg,sroa)");
     // Before any other simplification, so that the bits cannot depend on what an engine inlines.
-    for (Function* function : definedFunctions()) canonicalizeNans(*function);
+    if (!kernel_.tile) for_each(definedFunctions(), [](Function* function) { canonicalizeNans(*function); });
     if (variant_.countsInstructions) insertCounts();
     if (variant_.reportsPeerAtomics) {
       for (Function* function : definedFunctions()) reportPeerAtomics(*function);
     }
-    if (variant_.engine == Engine::Vector) {
+    if (variant_.engine == Engine::Vector && !kernel_.tile) {
       try {
         if (!buildVectorCode(width)) return std::nullopt;
       } catch (const Declined& declined) {
@@ -87,13 +91,20 @@ class Compilation {
     target_.runPasses(module_, "always-inline,globaldce");
     GroupLayout layout;
     prepare(layout);
+    object_.traits.runsWholeBlock = kernel_.tile && variant_.engine == Engine::Vector && runsAlone();
     for (Function* function : definedFunctions()) {
       if (variant_.watching != Watching::None)
         expandWatches(*function, watchEvents(*function, function == entry_, siteFacts_), variant_.watching);
       expandForExactEngine(*function, function == entry_, variant_, object_.traits);
     }
     finishStage("expanded");
-    target_.runPasses(module_, kOptimizeExact);
+    target_.runPasses(module_, kernel_.tile ? kOptimizeVector : kOptimizeExact);
+  }
+
+  // Whether a block is one thread that never meets or waits for another.
+  bool runsAlone() const {
+    return kernel_.requiredThreads == Dim3{} && !object_.traits.canWait &&
+           none_of(threadCalls(*entry_), [](ThreadCall call) { return call.isStrongLoadOrStore(); });
   }
 
   bool buildVectorCode(unsigned& width) {

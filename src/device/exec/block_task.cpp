@@ -9,6 +9,7 @@
 #include "device/exec/lane_access.hpp"
 #include "device/routines/warp_routines.hpp"
 #include "device/texture/access.hpp"
+#include "device/tile/transfers.hpp"
 #include "support/source_paths.hpp"
 
 namespace nogpu::device {
@@ -310,6 +311,8 @@ abi::Calls BlockTask::commonCalls() {
   calls.texture = [](KernelContext* c, std::uint32_t site, std::uint32_t lanes, std::uint32_t access,
                      std::uint32_t* words) { from<BlockTask>(c).runTexture(site, lanes, access, words); };
   calls.accessLanes = accessLanes;
+  calls.copyTileBox = copyTileBox;
+  calls.copyTileElements = copyTileElements;
   calls.translateHost = [](KernelContext* c, std::uint64_t address, std::uint32_t size) {
     if (address % size != 0) return c->unmapped;
     std::byte* host = from<BlockTask>(c).grid().launch().context->memory().translate(address, size);

@@ -59,6 +59,15 @@ bool choosesByItself(const Launch& launch) {
          abi::eventSink == nullptr && launch.block.count() >= kSmallestBlockWorthVectorCode;
 }
 
+// Tile code is always vector code. Its exact variant differs only in reaching memory an element at a time.
+Variant tileVariant(const Launch& launch) {
+  Variant variant = exactVariant(launch);
+  if (machine::settings().engine != machine::EngineChoice::Exact && !variant.seeded &&
+      abi::eventSink == nullptr)
+    variant.engine = Engine::Vector;
+  return variant;
+}
+
 }  // namespace
 
 KernelCode::KernelCode(std::shared_ptr<const ptx::Program> program, const ptx::KernelInfo& kernel)
@@ -71,6 +80,7 @@ KernelCode::KernelCode(std::shared_ptr<const ptx::Program> program, const ptx::K
 
 const Executable& KernelCode::choose(const Launch& launch) {
   std::unique_lock lock(mutex_);
+  if (kernel_.tile) return findOrCompile(tileVariant(launch));
   const bool isForced =
       machine::settings().engine == machine::EngineChoice::Vector && abi::eventSink == nullptr;
   if (!isForced && !choosesByItself(launch)) return findOrCompile(exactVariant(launch));
@@ -164,7 +174,7 @@ const Executable& KernelCode::add(const Variant& variant, codegen::KernelObject 
   if (executable.object.declined.empty()) executable.code.emplace(std::exchange(executable.object.elf, {}));
   if (variant.watching != codegen::Watching::None)
     executable.facts = factsOf(*program_, kernel_, executable.object);
-  if (variant.engine == Engine::Vector) {
+  if (variant.engine == Engine::Vector && !kernel_.tile) {
     const std::scoped_lock lock(usage_->mutex);
     usage_->lanes = executable.code ? executable.object.traits.groupSize : 0;
     usage_->declined = executable.object.declined;
@@ -194,7 +204,8 @@ void printKernelStats() {
         engines += fmt::format("{} instructions; ", kernel->on(engine).instructions.load());
     }
     if (engines.empty()) continue;
-    if (kernel->vector.launches != 0) engines += fmt::format("width {}; ", kernel->lanes);
+    if (kernel->vector.launches != 0 && kernel->lanes != 0)
+      engines += fmt::format("width {}; ", kernel->lanes);
     log("stats: {}: {}{:.0f} ms compiling{}", kernel->name, engines, milliseconds(kernel->compileNanoseconds),
         kernel->declined.empty() ? "" : "; declined: " + kernel->declined);
   }

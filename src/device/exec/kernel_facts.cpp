@@ -2,6 +2,7 @@
 
 #include "ptx/linked.hpp"
 #include "support/demangle.hpp"
+#include "tile/module.hpp"
 
 namespace nogpu::device {
 namespace {
@@ -22,6 +23,10 @@ std::shared_ptr<const abi::KernelFacts> factsOf(const ptx::Program& program, con
                          .dynamicSharedAddress = kernel.dynamicSharedAddress,
                          .parameterBytes = kernel.parameterBytes,
                          .copiesAsynchronously = object.traits.copiesAsynchronously};
+  if (kernel.tile) {
+    facts.isTile = true;
+    return std::make_shared<const abi::KernelFacts>(std::move(facts));
+  }
   const ptx::LinkedModules& linked = program.modules();
   const ptx::KernelLayout layout = layOutKernel(linked, *linked.kernelFunctions.at(kernel.index));
   if (layout.usesReservedShared) facts.reservedSharedBytes = linked.reservedSharedBytes;
@@ -35,6 +40,10 @@ std::shared_ptr<const abi::KernelFacts> factsOf(const ptx::Program& program, con
 std::vector<abi::NamedRange> variablesOf(const ptx::Program& program, ptx::Segment segment,
                                          std::uint64_t address) {
   std::vector<abi::NamedRange> all;
+  if (program.tile() != nullptr && segment == ptx::Segment::Device) {
+    for (const tile::Global& global : program.tile()->globals)
+      all.push_back({address + global.offset, global.initial.size(), std::string(global.name)});
+  }
   for (const ptx::LinkedVariable& variable : program.modules().variables) {
     if (variable.defined() && variable.syntax->space != ptx::StateSpace::Shared &&
         variable.segment == segment)

@@ -13,6 +13,7 @@
 #include "device/routines/device_heap.hpp"
 #include "device/routines/device_printf.hpp"
 #include "device/routines/multimem.hpp"
+#include "device/tile/routines.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 
@@ -157,6 +158,10 @@ std::uint64_t Routines::run(abi::Routine routine, const abi::RoutineArguments& a
       return runMultimem(state_->memory, arguments);
     case abi::Routine::PeerAtomic:
       state_->memory.notePeerAtomic(arguments[0]);
+      return 0;
+    case abi::Routine::Tile:
+      if (std::string text = runTileRoutine(state_->memory, arguments, caller.block); !text.empty())
+        state_->output.add(std::move(text));
       return 0;
     case abi::Routine::Exchange128:
       exchange128(state_->memory, arguments);

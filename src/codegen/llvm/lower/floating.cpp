@@ -50,37 +50,6 @@ void elementWise(Emitter& e) {
   e.result(join(results));
 }
 
-// A product of floats is exact as a double. A quotient or root is not, but as a double it never lands on a
-// float unless it is one.
-Exact computeInDouble(DoubleOperation operation, Sources x, Rounding rounding) {
-  const Val a = x[0].toDouble();
-  switch (operation) {
-    case DoubleOperation::Multiply:
-      return exactly(a * x[1].toDouble());
-    case DoubleOperation::FusedMultiplyAdd:
-      return exactSum(a * x[1].toDouble(), x[2].toDouble(), rounding);
-    case DoubleOperation::Divide:
-      return exactly(a / x[1].toDouble());
-    default:
-      return exactly(sqrt(a));
-  }
-}
-
-Val computeToNearest(DoubleOperation operation, Sources x) {
-  switch (operation) {
-    case DoubleOperation::Add:
-      return x[0] + x[1];
-    case DoubleOperation::Multiply:
-      return x[0] * x[1];
-    case DoubleOperation::FusedMultiplyAdd:
-      return fma(x[0], x[1], x[2]);
-    case DoubleOperation::Divide:
-      return x[0] / x[1];
-    default:
-      return sqrt(x[0]);
-  }
-}
-
 // For doubles. A fused multiply-add gives the error of a product, quotient or root exactly. That of a fused
 // multiply-add itself is from Boldo and Muller, "Exact and approximated error of the FMA".
 Exact computeWithRest(DoubleOperation operation, Sources x, Rounding rounding) {

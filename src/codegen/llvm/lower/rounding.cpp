@@ -8,6 +8,7 @@
 namespace nogpu::codegen::lower {
 namespace {
 
+using abi::DoubleOperation;
 using ptx::Type;
 
 constexpr int kSingleMantissaBits = 23;
@@ -17,7 +18,9 @@ constexpr std::uint32_t kSingleMagnitude = 0x7FFFFFFF;  // also the GPU's NaN
 
 using Format = ptx::FloatFormat;
 
-Val truth(Val model, bool value) { return {model.builder(), model.builder().getInt1(value)}; }
+Val truth(Val model, bool value) {
+  return {model.builder(), llvm::ConstantInt::getBool(model.typeLike(model.builder().getInt1Ty()), value)};
+}
 
 // Whether an inexact magnitude grows.
 Val roundsOutwards(Rounding rounding, Val negative) {
@@ -69,7 +72,7 @@ Val nearestHalf(Val single, Type format) {
     const Val code = shiftRightRounding(bits, like(bits, 16), Rounding::NearestEven, signBit(single));
     return select(isNan(single), 0x7FFF, code).resize(16);
   }
-  const Val half = single.with(builder.CreateFPTrunc(single.ir(), builder.getHalfTy()));
+  const Val half = single.with(builder.CreateFPTrunc(single.ir(), single.typeLike(builder.getHalfTy())));
   return select(isNan(single), 0x7FFF, half.bits().asUnsigned());
 }
 
@@ -123,6 +126,37 @@ Exact exactSum(Val a, Val b, Rounding rounding) {
   return {rounding == Rounding::Down ? -(-a - b) : sum, rest};
 }
 
+// A product of floats is exact as a double. A quotient or root is not, but as a double it never lands on a
+// float unless it is one.
+Exact computeInDouble(DoubleOperation operation, llvm::ArrayRef<Val> x, Rounding rounding) {
+  const Val a = x[0].toDouble();
+  switch (operation) {
+    case DoubleOperation::Multiply:
+      return exactly(a * x[1].toDouble());
+    case DoubleOperation::FusedMultiplyAdd:
+      return exactSum(a * x[1].toDouble(), x[2].toDouble(), rounding);
+    case DoubleOperation::Divide:
+      return exactly(a / x[1].toDouble());
+    default:
+      return exactly(sqrt(a));
+  }
+}
+
+Val computeToNearest(DoubleOperation operation, llvm::ArrayRef<Val> x) {
+  switch (operation) {
+    case DoubleOperation::Add:
+      return x[0] + x[1];
+    case DoubleOperation::Multiply:
+      return x[0] * x[1];
+    case DoubleOperation::FusedMultiplyAdd:
+      return fma(x[0], x[1], x[2]);
+    case DoubleOperation::Divide:
+      return x[0] / x[1];
+    default:
+      return sqrt(x[0]);
+  }
+}
+
 Val roundToSingle(const Exact& number, Rounding rounding) {
   const Val single = number.nearest.toSingle();
   const Val back = single.toDouble();
@@ -164,7 +198,7 @@ Val widenFormat(Val bits, Type format) {
   if (format == Type::Bf16) return (code << 16).asFloat();
   if (format == Type::F16) {
     auto& builder = bits.builder();
-    return bits.with(builder.CreateBitCast(bits.ir(), builder.getHalfTy())).toSingle();
+    return bits.with(builder.CreateBitCast(bits.ir(), bits.typeLike(builder.getHalfTy()))).toSingle();
   }
   const Format& source = ptx::floatFormat(format);
   const Val magnitude = code & source.allOnes();

@@ -24,6 +24,9 @@ struct Exact {
 Exact exactly(Val number);  // of any type, as a double
 // Of two floats or two doubles. `rounding` decides the sign of a zero.
 Exact exactSum(Val a, Val b, Rounding rounding);
+// Of floats, and not for Add.
+Exact computeInDouble(abi::DoubleOperation operation, llvm::ArrayRef<Val> x, Rounding rounding);
+Val computeToNearest(abi::DoubleOperation operation, llvm::ArrayRef<Val> x);
 
 // Neither is for NearestEven or NearestAway. The first keeps the type, and the second takes a double.
 Val round(const Exact& number, Rounding rounding);

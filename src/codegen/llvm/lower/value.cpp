@@ -32,19 +32,21 @@ std::optional<std::uint64_t> Val::constant() const {
   return integer == nullptr ? std::nullopt : std::optional(integer->getZExtValue());
 }
 
-Val Val::bits() const { return with(builder_->CreateBitCast(value_, builder_->getIntNTy(width()))); }
+Val Val::bits() const {
+  return with(builder_->CreateBitCast(value_, typeLike(builder_->getIntNTy(width()))));
+}
 
 Val Val::asFloat() const {
-  return with(
-      builder_->CreateBitCast(value_, width() == 64 ? builder_->getDoubleTy() : builder_->getFloatTy()));
+  return with(builder_->CreateBitCast(
+      value_, typeLike(width() == 64 ? builder_->getDoubleTy() : builder_->getFloatTy())));
 }
 
 Val Val::resize(unsigned width) const {
-  return with(builder_->CreateIntCast(value_, builder_->getIntNTy(width), signed_));
+  return with(builder_->CreateIntCast(value_, typeLike(builder_->getIntNTy(width)), signed_));
 }
 
-Val Val::toSingle() const { return toFloating(builder_->getFloatTy()); }
-Val Val::toDouble() const { return toFloating(builder_->getDoubleTy()); }
+Val Val::toSingle() const { return toFloating(typeLike(builder_->getFloatTy())); }
+Val Val::toDouble() const { return toFloating(typeLike(builder_->getDoubleTy())); }
 
 Val Val::toFloating(llvm::Type* target) const {
   if (isFloat()) return {*builder_, builder_->CreateFPCast(value_, target)};
@@ -59,7 +61,8 @@ Val Arg::like(Val model) const {
   }
   const std::int64_t integer = std::get<std::int64_t>(content_);
   if (model.isFloat()) return model.with(llvm::ConstantFP::get(model.type(), static_cast<double>(integer)));
-  return model.with(model.builder().getInt(llvm::APInt(64, integer).trunc(model.width())));
+  return model.with(
+      llvm::ConstantInt::get(model.type(), llvm::APInt(64, integer).sextOrTrunc(model.width())));
 }
 
 Val operator+(Val a, Arg b) { return binary(a.isFloat() ? Opcode::FAdd : Opcode::Add, a, b); }

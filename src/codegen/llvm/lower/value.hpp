@@ -13,7 +13,7 @@
 
 namespace nogpu::codegen::lower {
 
-// An integer, signed or not, a float, a double or a predicate.
+// An integer, signed or not, a float, a double or a predicate. Tile code also holds vectors of them.
 class Val {
  public:
   Val(llvm::IRBuilderBase& builder, llvm::Value* value, bool isSigned = false)
@@ -22,8 +22,10 @@ class Val {
   llvm::Value* ir() const { return value_; }
   llvm::IRBuilderBase& builder() const { return *builder_; }
   llvm::Type* type() const { return value_->getType(); }
-  unsigned width() const { return type()->getPrimitiveSizeInBits(); }
-  bool isFloat() const { return type()->isFloatingPointTy(); }
+  // `scalar`, or for a vector as many lanes of it.
+  llvm::Type* typeLike(llvm::Type* scalar) const { return type()->getWithNewType(scalar); }
+  unsigned width() const { return type()->getScalarSizeInBits(); }
+  bool isFloat() const { return type()->isFPOrFPVectorTy(); }
   bool isSigned() const { return signed_; }
   std::optional<std::uint64_t> constant() const;
 

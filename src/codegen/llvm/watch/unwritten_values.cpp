@@ -114,7 +114,9 @@ class TaintTracker {
   // Votes, matrix products and texture fetches take no blame: unused lanes feed them anything.
   void checkUses(Instruction& instruction) {
     const auto call = ThreadCall::match(&instruction);
-    if (carriesTaint(instruction) || isa<StoreInst>(instruction)) return;
+    // Nothing follows a value into a tile, so it counts as used there.
+    const bool fillsTile = instruction.getMetadata(kFillsTile) != nullptr;
+    if (carriesTaint(instruction) || (isa<StoreInst>(instruction) && !fillsTile)) return;
     if (!call) {
       for (Value* operand : instruction.operands()) use(operand, isa<CallInst, ReturnInst>(instruction));
     } else if (call->accessesMemory() || call->op() == Op::Routine || call->op() == Op::Barrier ||

@@ -11,6 +11,9 @@
 
 namespace nogpu::codegen {
 
+// The name of the metadata on a store to a Tile kernel's own memory.
+inline constexpr llvm::StringLiteral kFillsTile = "nogpu.tile";
+
 // Before anything is inlined: each function declares its local variables.
 void watchFrames(const LoweredKernel& kernel);
 
