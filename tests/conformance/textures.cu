@@ -329,7 +329,7 @@ TEST_CASE(blockCompression) {
   CHECK_EQ(decompress(uint4{0, 0, 0xFF, 0}, cudaResViewFormatUnsignedBlockCompressed5, 2)[1], 1.0F);
 }
 
-// Random blocks, which take each mode and partition many times. The digests are from the bcdec 0.98 decoder.
+// Random blocks, which take each mode and partition many times. The digests are from the bcdec 0.97 decoder.
 TEST_CASE(bc6AndBc7) {
   constexpr unsigned kBlocksAlong = 96;
   std::vector<uint4> blocks(kBlocksAlong * kBlocksAlong);
@@ -338,8 +338,9 @@ TEST_CASE(bc6AndBc7) {
     for (unsigned* word : {&block.x, &block.y, &block.z, &block.w}) *word = random();
   }
   Points points;
-  for (unsigned index = 0; index < 16 * blocks.size(); ++index)
-    points.push_back(make_float4(index % (4 * kBlocksAlong), index / (4 * kBlocksAlong), 0, 0));
+  for (unsigned y = 0; y < 4 * kBlocksAlong; ++y) {
+    for (unsigned x = 0; x < 4 * kBlocksAlong; ++x) points.push_back(make_float4(x, y, 0, 0));
+  }
   const auto digestOf = [&](cudaResourceViewFormat format, int channels, cudaTextureReadMode readMode,
                             double scale) {
     const cudaResourceViewDesc view{format, 4 * kBlocksAlong, 4 * kBlocksAlong};

@@ -16,7 +16,7 @@ namespace nogpu::ptx::testing {
 namespace {
 
 constexpr Dialect kDialect{95, {90}};
-constexpr unsigned kRowsAtOnce = 8;
+constexpr unsigned kSomeSources = 32;
 constexpr unsigned kBlockSize = 256;
 
 // One instruction, or all the comparisons of one type, each of which gives one bit of the result.
@@ -94,7 +94,7 @@ void computeExpected(const Operation& operation, std::uint16_t a, Row& expected)
 std::vector<std::uint16_t> someFirstSources(std::mt19937_64& random) {
   std::vector<std::uint16_t> sources{0,      0x8000, 1,      0xFFFF, 0x3C00, 0xBF80,
                                      0x7BFF, 0x7F7F, 0x7C00, 0xFF80, 0x0400, 0x807F};
-  while (sources.size() < 4 * kRowsAtOnce) sources.push_back(random());
+  while (sources.size() < kSomeSources) sources.push_back(random());
   return sources;
 }
 
@@ -126,11 +126,12 @@ TEST_F(EveryPair, TheFastOracleAgreesWithTheModels) {
 TEST_F(EveryPair, InstructionsAgreeWithTheFastOracle) {
   std::mt19937_64 random(2);
   const bool takesAll = std::getenv("NOGPU_TEST_EVERY_PAIR") != nullptr;
+  const unsigned rowsAtOnce = takesAll ? 512 : kSomeSources;
   std::vector<std::uint16_t> all(kRowLength);
   std::iota(all.begin(), all.end(), 0);
   useContext();
   CUdeviceptr out = 0;
-  require(cuMemAllocManaged(&out, kRowsAtOnce * sizeof(Row), CU_MEM_ATTACH_GLOBAL));
+  require(cuMemAllocManaged(&out, rowsAtOnce * sizeof(Row), CU_MEM_ATTACH_GLOBAL));
   const auto* results = reinterpret_cast<const Row*>(out);
   const auto expected = std::make_unique<Row>();
   for (const Operation& operation : operations()) {
@@ -138,9 +139,9 @@ TEST_F(EveryPair, InstructionsAgreeWithTheFastOracle) {
     const DeviceBytes in(firsts);
     const LoadedModule module(kernelFor(operation));
     for (std::size_t row = 0; row < firsts.size(); ++row) {
-      if (row % kRowsAtOnce == 0)
-        module.run(kRowsAtOnce * kRowLength / 2 / kBlockSize, kBlockSize, {in.address() + (2 * row), out});
-      const Row& actual = results[row % kRowsAtOnce];
+      if (row % rowsAtOnce == 0)
+        module.run(rowsAtOnce * kRowLength / 2 / kBlockSize, kBlockSize, {in.address() + (2 * row), out});
+      const Row& actual = results[row % rowsAtOnce];
       computeExpected(operation, firsts[row], *expected);
       if (actual == *expected) continue;
       const std::size_t b = std::ranges::mismatch(actual, *expected).in1 - actual.begin();
