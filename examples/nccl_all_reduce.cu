@@ -64,6 +64,7 @@ int main(int argc, char** argv) {
   }
   std::printf("rank %d of %d, on GPU %d: %d wrong\n", rank, size, device, wrong);
   MUST(ncclCommDestroy(comm));
+  MUST(cudaFree(values));
   MPI_Finalize();
   return wrong == 0 ? 0 : 1;
 }

@@ -129,6 +129,12 @@ class Experiment {
     for (int rank = 0; rank < count; ++rank) addRank(rank, tileFile);
   }
 
+  ~Experiment() {
+    for (const Rank& rank : ranks_) {
+      for (void* memory : std::initializer_list<void*>{rank.a, rank.b, rank.times}) cudaFree(memory);
+    }
+  }
+
   std::vector<Form> forms() {
     const dim3 grid(kSize / kTile, kSize / kTile);
     const dim3 block(kTile / kWidth, kTile);

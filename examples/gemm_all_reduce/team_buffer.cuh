@@ -36,7 +36,6 @@ inline CUdeviceptr mapFor(CUmemGenericAllocationHandle handle, std::size_t bytes
   return address;
 }
 
-// It lasts until the process ends.
 template <typename T>
 struct TeamBuffer {
   TeamBuffer(int ranks, std::size_t count) {
@@ -45,6 +44,7 @@ struct TeamBuffer {
     MUST(cuInit(0));
     MUST(cuMulticastGetGranularity(&unit, &team, CU_MULTICAST_GRANULARITY_MINIMUM));
     team.size = (team.size + unit - 1) / unit * unit;
+    bytes = team.size;
     MUST(cuMulticastCreate(&object, &team));
     for (int rank = 0; rank < ranks; ++rank) MUST(cuMulticastAddDevice(object, rank));
     for (int rank = 0; rank < ranks; ++rank) {
@@ -58,6 +58,21 @@ struct TeamBuffer {
     multicast = reinterpret_cast<T*>(mapFor(object, team.size, 0, ranks));
   }
 
+  // Releasing the object unbinds its memory.
+  ~TeamBuffer() {
+    unmap(multicast);
+    cuMemRelease(object);
+    for (T* copy : copies) unmap(copy);
+  }
+  TeamBuffer(const TeamBuffer&) = delete;
+  TeamBuffer& operator=(const TeamBuffer&) = delete;
+
+  void unmap(T* mapped) const {
+    cuMemUnmap(reinterpret_cast<CUdeviceptr>(mapped), bytes);
+    cuMemAddressFree(reinterpret_cast<CUdeviceptr>(mapped), bytes);
+  }
+
+  std::size_t bytes = 0;
   CUmemGenericAllocationHandle object = 0;
   T* multicast = nullptr;
   std::vector<T*> copies;  // by rank

@@ -1,9 +1,10 @@
 """Calls nogpu's maths libraries from Python, where NumPy, SciPy and Pillow can judge the results."""
 
+import contextlib
 import ctypes
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,6 +93,9 @@ class Device:
         self._as_parameter_ = ctypes.c_void_p(self.address)
         cuda.Memcpy(self, self.like, array.nbytes, HOST_TO_DEVICE)
 
+    def set(self, array: Array) -> None:
+        cuda.Memcpy(self, array, array.nbytes, HOST_TO_DEVICE)
+
     def get(self) -> Array:
         result = np.empty_like(self.like)
         cuda.DeviceSynchronize()
@@ -117,6 +121,15 @@ class Matrix(Device):
 
 def pointers(arrays: Sequence[Device]) -> Device:
     return Device(np.array([array.address for array in arrays], np.int64))
+
+
+@contextlib.contextmanager
+def captured(stream: int) -> Iterator[Callable[[], None]]:
+    """Captures the stream's work. What it gives launches the graph afterwards."""
+    graphs: list[int] = []
+    cuda.StreamBeginCapture(stream, 0)
+    yield lambda: cuda.GraphLaunch(graphs[0], stream)
+    graphs.append(cuda.new("GraphInstantiate", cuda.new("StreamEndCapture", before=[stream]), 0))
 
 
 def random(rng: np.random.Generator, dtype: Any, *shape: int) -> Array:

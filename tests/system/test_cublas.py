@@ -14,6 +14,8 @@ from libraries import (
     Matrix,
     apply,
     assert_close,
+    captured,
+    cuda,
     pointers,
     random,
     type_of,
@@ -221,17 +223,19 @@ def test_symmetric_updates_touch_one_triangle(
             np.fill_diagonal(expected, expected.diagonal().real)
         for fill, trans in itertools.product([LOWER, UPPER], [0, op]):
             da, db, dc, half = Matrix(apply(trans, a)), Matrix(apply(trans, b)), Matrix(c), triangle(n, fill)
-            blas[t + name](
+            blas.SetPointerMode(h, fill)
+            scalars = [Device(each) if fill else each for each in (alpha, beta)]
+            blas[t + name + ("_64" if trans else "")](
                 h,
                 fill,
                 trans,
                 n,
                 k,
-                alpha,
+                scalars[0],
                 da,
                 da.ld,
                 *([] if name[3:] == "k" else [db, db.ld]),
-                beta,
+                scalars[1],
                 dc,
                 dc.ld,
             )
@@ -458,6 +462,22 @@ def matmul(
         status=status,
     )
     return np.asarray(operands[-2].get())
+
+
+def test_matmul_in_a_graph_reads_device_scalars_on_each_replay(rng: np.random.Generator) -> None:
+    a, stream = random(rng, np.float32, 50, 50), cuda.new("StreamCreate")
+    alpha, beta, source, result = Device(np.zeros(1, "f4")), Device(np.zeros(1, "f4")), Matrix(a), Matrix(a)
+    handle, descriptor = lt.new("Create"), lt.new("MatmulDescCreate", "COMPUTE_32F", "R_32F")
+    layout = lt.new("MatrixLayoutCreate", "R_32F", 50, 50, source.ld)
+    lt.MatmulDescSetAttribute(descriptor, "MATMUL_DESC_POINTER_MODE", np.ones(1, "i4"), 4)
+    with captured(stream) as replay:
+        operands = source, layout, source, layout, beta, result, layout, result, layout
+        lt.Matmul(handle, descriptor, alpha, *operands, None, None, 0, stream)
+    assert (result.get() == a).all()
+    for factor in (2, -3):
+        alpha.set(np.array([factor], "f4"))
+        replay()
+        assert_close(result.get(), factor * (wide(a) @ a))
 
 
 def gelu(x: Array) -> Array:

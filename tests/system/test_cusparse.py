@@ -12,7 +12,19 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from conftest import Nogpu
-from libraries import DTYPES, Array, Device, Library, Matrix, apply, assert_close, random, type_of
+from libraries import (
+    DTYPES,
+    Array,
+    Device,
+    Library,
+    Matrix,
+    apply,
+    assert_close,
+    captured,
+    cuda,
+    random,
+    type_of,
+)
 
 sparse = Library("libcusparse.so.12", "cusparse")
 every_type = pytest.mark.parametrize("t", DTYPES)
@@ -205,6 +217,7 @@ def test_triangular_solves(h: int, rng: np.random.Generator, t: str, algorithm: 
         mesh(24, 24, 24),
         mesh(30_000),
         scattered(rng, "f8", 20_000, 20_000, 90_000).T.tocsr(),
+        band([20_000, 20_050], 45_000),
     ]
     for case, (pattern, upper) in enumerate(itertools.product(patterns, range(2))):
         op, unit, form = case % 3, case // 3 % 2, FORMATS[case % 4 % 3]
@@ -410,6 +423,66 @@ def test_colouring(h: int, rng: np.random.Generator, fraction: float, base: int)
         assert fraction < 1 or (count[0] == needed if needed else count[0] < 30)
         greedy = greedy_colours(graph, math.ceil(fraction * n))
         assert colours[: len(greedy)].tolist() == greedy
+
+
+@pytest.mark.parametrize("index", [-1, 3000, 2**31 - 1])
+@pytest.mark.parametrize("place", [0, 5000, -1])
+def test_colouring_refuses_an_index_out_of_range(
+    h: int, capfd: pytest.CaptureFixture[str], index: int, place: int
+) -> None:
+    graph = mesh(100, 30)
+    graph.indices[place] = index
+    arguments = h, 3000, graph.nnz, general(), *Sparse(graph).arrays, np.ones(1), np.zeros(1, np.int32)
+    results = Device(np.zeros(3000, np.int32)), None, sparse.new("CreateColorInfo")
+    sparse.Dcsrcolor(*arguments, *results, status="INVALID_VALUE")
+    assert f"entry {place % graph.nnz} has the index {index}" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("columns", [1, 5])
+def test_scattered_solves_in_place(h: int, rng: np.random.Generator, columns: int) -> None:
+    n, one = 30_000, np.ones(1)
+    a = dominant(rng, np.float64, sp.csr_array(sp.random_array((n, n), density=12 / n, rng=rng)))
+    b = random(rng, a.dtype, n, columns)
+    for upper in range(2):
+        dc, hc = dense(b, bool(upper))
+        call = h, 0, 0, one, Sparse(a).triangle(upper, 0), hc, hc, "R_64F", 0, sparse.new("SpSM_createDescr")
+        sparse.SpSM_analysis(*call, buffer())
+        sparse.SpSM_solve(*call)
+        assert_close(part(a, upper, 0) @ dc.get(), b, 1000)
+
+
+@pytest.mark.parametrize("algorithm", ["SPSV_ALG1", "SPSV_ALG2"])
+def test_a_solve_in_a_graph(h: int, rng: np.random.Generator, algorithm: str) -> None:
+    a, alpha, stream = (
+        dominant(rng, np.float64, mesh(200, 100)),
+        Device(np.zeros(1)),
+        cuda.new("StreamCreate"),
+    )
+    (dx, hx), (dy, hy) = vector(np.zeros(20_000)), vector(np.zeros(20_000))
+    call = h, 0, alpha, Sparse(a).triangle(0, 0), hx, hy, "R_64F", algorithm, sparse.new("SpSV_createDescr")
+    sparse.SetStream(h, stream)
+    sparse.SetPointerMode(h, "POINTER_MODE_DEVICE")
+    sparse.SpSV_analysis(*call, buffer())
+    with captured(stream) as replay:
+        sparse.SpSV_solve(*call)
+    for factor in (2.0, -3.0):
+        x = random(rng, a.dtype, 20_000)
+        alpha.set(np.array([factor]))
+        dx.set(x)
+        replay()
+        assert_close(part(a, 0, 0) @ dy.get(), factor * x, 1000)
+
+
+@pytest.mark.parametrize("algorithm", ["SPSV_ALG1", "SPSV_ALG2"])
+@pytest.mark.parametrize(("diagonal", "expected"), [([], []), ([2, 0, 4], [0.5, np.inf, 0.25])])
+def test_empty_and_singular_solves(
+    h: int, algorithm: str, diagonal: list[int], expected: list[float]
+) -> None:
+    a, (dy, hy) = sp.csr_array(np.diag(np.array(diagonal, "f8"))), vector(np.ones(len(diagonal)))
+    call = h, 0, np.ones(1), Sparse(a).handle, hy, hy, "R_64F", algorithm, sparse.new("SpSV_createDescr")
+    sparse.SpSV_analysis(*call, buffer())
+    sparse.SpSV_solve(*call)
+    assert dy.get().tolist() == expected
 
 
 def test_refusals_say_why(h: int, capfd: pytest.CaptureFixture[str]) -> None:

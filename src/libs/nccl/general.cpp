@@ -1,7 +1,10 @@
 // The version, texts and memory, and the answers that tell a program that there is no device API.
 
 #include <nccl.h>
+
 #include <nccl_device/host.h>
+#include <algorithm>
+#include <array>
 
 #include "libs/nccl/communicator.hpp"
 

@@ -1,5 +1,8 @@
 #include "libs/nccl/group.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace nogpu::libs::nccl {
 namespace {
 

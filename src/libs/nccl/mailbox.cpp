@@ -1,5 +1,7 @@
 #include "libs/nccl/mailbox.hpp"
 
+#include <algorithm>
+
 #include "libs/nccl/status.hpp"
 #include "support/log.hpp"
 

@@ -1,5 +1,8 @@
 #include "libs/nccl/mesh.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include <unistd.h>
 
 #include <numeric>

@@ -1,5 +1,9 @@
 #include "libs/nccl/network.hpp"
 
+#include <algorithm>
+#include <array>
+#include <atomic>
+
 #include <gloo/transport/tcp/device.h>
 
 #include <thread>

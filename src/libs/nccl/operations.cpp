@@ -3,6 +3,9 @@
 
 #include "libs/nccl/operations.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "libs/nccl/status.hpp"
 
 namespace nogpu::libs::nccl {

@@ -1,5 +1,7 @@
 #include "libs/nccl/rank.hpp"
 
+#include <utility>
+
 #include "device/exec/own_threads.hpp"
 #include "support/log.hpp"
 

@@ -1,5 +1,7 @@
 #include "libs/nccl/reductions.hpp"
 
+#include <algorithm>
+
 #include <array>
 #include <cmath>
 

@@ -1,5 +1,7 @@
 #include "libs/nccl/rendezvous.hpp"
 
+#include <algorithm>
+
 #include <sys/random.h>
 
 #include <map>

@@ -1,5 +1,8 @@
 #include "libs/nccl/sockets.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
