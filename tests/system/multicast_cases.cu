@@ -150,7 +150,7 @@ constexpr auto kSecond = [](auto, auto b) { return b; };
 
 __global__ void meet(unsigned* multicast, unsigned share, unsigned total) {
   asm volatile("multimem.red.release.sys.add.u32 [%0], %1;" : : "l"(multicast), "r"(share) : "memory");
-  for (unsigned least = 0; least != total;)
+  for (unsigned least = 0; least != total;)  // NOLINT(bugprone-infinite-loop): asm sets it
     asm volatile("multimem.ld_reduce.acquire.sys.min.u32 %0, [%1];"
                  : "=r"(least)
                  : "l"(multicast)

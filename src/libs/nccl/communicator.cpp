@@ -1,9 +1,9 @@
 // The calls that make, describe and end communicators.
 
-#include "libs/nccl/group.hpp"
-
 #include <algorithm>
 #include <array>
+
+#include "libs/nccl/group.hpp"
 #include "libs/nccl/rendezvous.hpp"
 
 namespace nogpu::libs::nccl {
