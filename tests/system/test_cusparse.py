@@ -392,6 +392,7 @@ def greedy_colours(graph: Any, count: int) -> list[int]:
 def test_colouring(h: int, rng: np.random.Generator, fraction: float, base: int) -> None:
     hubs = scattered(rng, "f8", 20_000, 20_000, 90_000)
     hubs = sp.csr_array(hubs + hubs.T)
+    strays = scattered(rng, "f8", 20_000, 20_000, 40)
     for graph, needed in [
         (mesh(300, 100), 2),
         (mesh(30, 20, 41), 2),
@@ -400,6 +401,8 @@ def test_colouring(h: int, rng: np.random.Generator, fraction: float, base: int)
         (hubs, 0),
         (shuffled(rng, hubs), 0),
         (band([1, 2], 5000), 3),
+        (band([1, 63, 64, 4032, 4095, 4096], 30_000), 0),
+        (sp.csr_array(mesh(100, 200) + strays + strays.T), 0),
         (band([9, 20], 5000), 0),
         (band(range(8, 400, 8), 3000), 50),
     ]:

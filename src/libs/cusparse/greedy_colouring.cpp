@@ -36,6 +36,9 @@ HWY_INLINE void prefetchAll(const void* begin, const void* end) {
     __builtin_prefetch(line);
 }
 
+// Past the vertices, the lanes that read beyond them, and their cache line.
+Index spareVertex(const Sparse& graph) { return graph.rows + 64; }
+
 // A block's edges to earlier vertices, in the order of their owners, which count from the block's start.
 struct Edges {
   std::vector<Word> owners;
@@ -52,6 +55,13 @@ struct Edges {
 struct Stencil {
   Range vertices;
   Index step;  // so many at once need none of each other, except each the one before it
+};
+
+// A piece of a stencil that has been coloured. The lines of a mesh repeat, and so need not be coloured again.
+struct Precedent {
+  Index start = 0;
+  Word previous = 0;  // the colour before it, if each vertex needs that
+  std::vector<Word> taken;
 };
 
 // What one worker keeps from block to block.
@@ -71,17 +81,18 @@ class Colourer {
     finished_ = finished;
     stencils_.clear();
     taken_.assign(block.size(), 0);
-    const Index settledCount = sortEdges(finished);
+    const Index edgeCount = listEdges();
+    setRecentEdgesAside(edgeCount);
     prefetchAll(colours_ + block.begin, colours_ + block.end);
     std::fill(shades_ + block.begin, shades_ + block.end, 0);  // takes these lines from other workers
-    const Word* owners = settled_.owners.data();
-    const Word* others = settled_.others.data();
+    const Word* owners = edges_.owners.data();
+    const Word* others = edges_.others.data();
     const std::uint8_t* shades = shades_;
     Word* taken = taken_.data();
     // One loop over all the edges: a loop for each vertex would be mispredicted at every end.
     Word set = 0;
     Word previous = 0;
-    for (Index edge = 0; edge < settledCount; ++edge) {
+    for (Index edge = 0; edge < edgeCount; ++edge) {
       const Word owner = owners[edge];
       set = (set & -Word{owner == previous}) | (Word{1} << shades[others[edge]]);
       taken[owner] = set;
@@ -156,23 +167,18 @@ class Colourer {
     return length;
   }
 
-  // Checks every index, and lists the edges of the vertices that lie in no stencil. Returns how many are
-  // settled.
-  Index sortEdges(Index finished) {
+  // Checks every index, and lists the edges of the vertices that lie in no stencil. Returns their number.
+  Index listEdges() {
     const Words d;
     const int* offsets = offsets_;
     const Word* indices = indices_;
     const auto [begin, end] = block_;
     const Index arrayEnd = offsets[graph_.rows];
-    settled_.makeRoom(offsets[end] - offsets[begin]);
-    recent_.makeRoom(offsets[end] - offsets[begin]);
-    struct Cursor {
-      Word* owners;
-      Word* others;
-    } settled{settled_.owners.data(), settled_.others.data()},
-        recent{recent_.owners.data(), recent_.others.data()};
+    edges_.makeRoom(offsets[end] - offsets[begin]);
+    Word* ownerList = edges_.owners.data();
+    Word* otherList = edges_.others.data();
+    Index count = 0;
     const auto base = hn::Set(d, graph_.base);
-    const auto front = hn::Set(d, finished);
     auto largest = hn::Zero(d);
     for (Index vertex = begin; vertex < end; ++vertex) {
       const Index degree = offsets[vertex + 1] - offsets[vertex];
@@ -183,12 +189,6 @@ class Colourer {
           continue;
         }
       }
-      const auto append = [&](Cursor& list, auto others, auto chosen) {
-        const std::size_t count = hn::CountTrue(d, chosen);
-        hn::StoreU(hn::Compress(others, chosen), d, list.others);
-        hn::StoreU(hn::Set(d, vertex - begin), d, list.owners);
-        list = {list.owners + count, list.others + count};
-      };
       for (Index entry = offsets[vertex], last = offsets[vertex + 1]; entry < last; entry += kLanes) {
         const Word* source = indices + entry;
         prefetchAhead(source);
@@ -200,16 +200,35 @@ class Colourer {
         const auto others = hn::Sub(hn::LoadU(d, source), base);
         largest = hn::Max(largest, hn::IfThenElseZero(inRow, others));
         const auto isEarlier = hn::And(inRow, hn::Lt(others, hn::Set(d, vertex)));
-        const auto isSettled = hn::Lt(others, front);
-        append(settled, others, hn::And(isSettled, isEarlier));
-        append(recent, others, hn::AndNot(isSettled, isEarlier));
+        hn::StoreU(hn::Compress(others, isEarlier), d, otherList + count);
+        hn::StoreU(hn::Set(d, vertex - begin), d, ownerList + count);
+        count += hn::CountTrue(d, isEarlier);
       }
     }
     if (hn::GetLane(hn::MaxOfLanes(d, largest)) >= graph_.rows) {
       for (Index entry = offsets[begin]; entry < offsets[end]; ++entry) graph_.columnOf(entry - graph_.base);
     }
-    *recent.owners = ~Word{0};
-    return settled.owners - settled_.owners.data();
+    return count;
+  }
+
+  // Moves the edges to unfinished vertices aside. In their place go edges to a spare vertex of a high colour,
+  // which no choice of a low one notices.
+  void setRecentEdgesAside(Index count) {
+    const Words d;
+    recent_.makeRoom(count);
+    Word* others = edges_.others.data();
+    Index moved = 0;
+    for (Index edge = 0; edge < count; edge += kLanes) {
+      const auto listed = hn::LoadU(d, others + edge);
+      const auto isRecent =
+          hn::AndNot(hn::Lt(listed, hn::Set(d, finished_)), hn::FirstN(d, std::min(kLanes, count - edge)));
+      if (hn::AllFalse(d, isRecent)) continue;
+      hn::StoreU(hn::Compress(listed, isRecent), d, &recent_.others[moved]);
+      hn::StoreU(hn::Compress(hn::LoadU(d, &edges_.owners[edge]), isRecent), d, &recent_.owners[moved]);
+      hn::StoreU(hn::IfThenElse(isRecent, hn::Set(d, spareVertex(graph_)), listed), d, others + edge);
+      moved += hn::CountTrue(d, isRecent);
+    }
+    recent_.owners[moved] = ~Word{0};
   }
 
   // Gives the colour's bit.
@@ -263,8 +282,7 @@ class Colourer {
       isChained = isChained || other == vertices.begin - 1;
       if (other < vertices.begin - 1) sources_.push_back(shades + other);
     }
-    Word previous = isChained ? Word{1} << shades[vertices.begin - 1] : 0;
-    Word used = 0;
+    const Word before = isChained ? Word{1} << shades[vertices.begin - 1] : 0;
     for (Index first = 0; first < length; first += kLanes) {
       auto set = hn::Zero(d);
       for (const std::uint8_t* theirs : sources_) {
@@ -273,13 +291,28 @@ class Colourer {
       }
       hn::StoreU(set, d, taken + first);
     }
+    for (const Precedent& known : precedents_) {
+      if (known.previous != before ||
+          !std::equal(taken, taken + length, known.taken.begin(), known.taken.end()))
+        continue;
+      std::copy_n(shades + known.start, length, shades + vertices.begin);
+      std::copy_n(colours + known.start, length, colours + vertices.begin);
+      return;
+    }
+    Word used = 0;
     if (!isChained) {
       for (Index i = 0; i < length; ++i) used |= choose(vertices.begin + i, taken[i], shades, colours);
     } else {
+      Word previous = before;
       for (Index i = 0; i < length; ++i)
         used |= previous = choose(vertices.begin + i, taken[i] | previous, shades, colours);
     }
     used_ |= used;
+    if (used >> kHighColour != 0) return;
+    Precedent& oldest = precedents_[precedentCount_++ % precedents_.size()];
+    oldest.start = vertices.begin;
+    oldest.previous = before;
+    oldest.taken.assign(taken, taken + length);
   }
 
   const Sparse& graph_;
@@ -293,12 +326,14 @@ class Colourer {
   Range block_{};
   Index finished_ = 0;
   std::vector<Stencil> stencils_;
-  Edges settled_;  // to vertices that had their colours when the block was prepared
-  Edges recent_;
+  Edges edges_;
+  Edges recent_;  // to vertices that had no colour when the block was prepared
   std::vector<Word> taken_;
   std::vector<const std::uint8_t*> sources_;
   std::array<Word, kLongestStep + kLanes> stencilTaken_{};
   std::array<Word, kLanes> tail_{};
+  std::array<Precedent, 8> precedents_;
+  std::size_t precedentCount_ = 0;
   std::vector<char> isTaken_;
 };
 
@@ -308,7 +343,8 @@ int colourAll(Team& team, const Sparse& graph, Index count, int* colours) {
              return length + graph.outer[begin + length] - graph.outer[begin] >= work;
            });
   };
-  const ScratchArray<std::uint8_t> shades(count + kLanes);
+  const ScratchArray<std::uint8_t> shades(spareVertex(graph) + 1);
+  shades[spareVertex(graph)] = kHighColour;
   std::vector<int> counts(team.size());
   alignas(64) std::atomic<Index> claimed = 0;
   alignas(64) std::atomic<Index> finished = 0;
