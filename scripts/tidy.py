@@ -95,7 +95,9 @@ def check(files: list[Path], jobs: int) -> bool:
     CLEAN_RUNS.mkdir(exist_ok=True)
     known = cpp_units()
     units = [known[file] for file in files if file in known]
-    units += [cuda_unit(file) for file in files if file.suffix == ".cu"]
+    # Clang cannot read Tile C++.
+    cuda = [file for file in files if file.suffix == ".cu" and "<cuda_tile.h>" not in file.read_text()]
+    units += map(cuda_unit, cuda)
     with ThreadPoolExecutor(jobs) as pool:
         results = list(pool.map(is_clean, units))
     return all(results)

@@ -50,6 +50,7 @@ class TypeReader {
 
   std::vector<Type> readAll() {
     std::vector<Type> all;
+    all.reserve(items_.size());
     for (std::size_t index = 0; index < items_.size(); ++index) all.push_back(at(index));
     return all;
   }

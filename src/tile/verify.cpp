@@ -159,7 +159,8 @@ class Rules {
     require(element.is(Scalar::F32) || (!op_.flushesSubnormals() && op_.rounding != Rounding::Approximate),
             "flush_to_zero and approx are only for f32");
     const bool isFunction = is(Opcode::Exp) || is(Opcode::TanH);
-    if (isFunction || is(Opcode::DivF) || is(Opcode::Sqrt))
+    if (is(Opcode::Sqrt)) return requireRounding({Rounding::Approximate}, true);
+    if (isFunction || is(Opcode::DivF))
       return requireRounding({Rounding::Approximate, Rounding::Full}, !isFunction);
     requireRounding({}, true);
   }
@@ -202,8 +203,19 @@ class Rules {
       require(tile(value).shape == result().shape, "the shapes differ");
     require(converts(operand(0).element, result().element), "it does not work on these types");
     if (is(Opcode::FToI)) return requireRounding({Rounding::ToInteger, Rounding::Zero}, false);
-    if (result().element.is(Scalar::E8m0)) return requireRounding({Rounding::Zero, Rounding::Up}, false);
-    requireRounding({Rounding::NearestAway}, true);
+    if (is(Opcode::FToF)) return checkFloatRounding(operand(0).element, result().element);
+    requireRounding({Rounding::NearestEven}, false);
+  }
+
+  void checkFloatRounding(Element from, Element to) const {
+    using enum Rounding;
+    if (to.is(Scalar::E8m0)) return requireRounding({Zero, Up}, false);
+    if (to.bits() <= 8) return requireRounding({NearestEven}, false);
+    if (from.is(Scalar::F64) && to.is(Scalar::F32)) return requireRounding({}, true);
+    if (from.bits() < to.bits() || to.is(Scalar::F32)) return requireRounding({NearestAway}, true);
+    if (from.is(Scalar::F32) && to.is(Scalar::Tf32))
+      return requireRounding({NearestEven, Zero, NearestAway}, false);
+    requireRounding({NearestEven, Zero}, false);
   }
 
   void checkSlice(const Type& part, const Type& whole, std::size_t firstIndex) const {

@@ -185,6 +185,14 @@ def test_wrong_types_are_named() -> None:
     assert "tile<8xi32> should be tile<4xi32>" in load_error(write_kernel("k", [], body))[1]
 
 
+@pytest.mark.parametrize(
+    ("target", "mode"), [("f16", "POSITIVE_INF"), ("f8e4m3fn", "ZERO"), ("bf16", "NEAREST_AWAY")]
+)
+def test_conversions_lack_some_rounding_modes(target: str, mode: str) -> None:
+    bytecode = write_kernel("k", ["f32"], lambda w, x: w.FToF(target, x, mode))
+    assert "does not have this rounding mode" in load_error(bytecode)[1]
+
+
 def test_a_call_needs_the_preview_flag_and_tileiras() -> None:
     bytecode = write_kernel(
         "k", [], lambda w: w.PreviewCall(["4xi32"], [w.Iota("4xi32")], "nogpu_block_sort", [])

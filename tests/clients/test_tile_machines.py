@@ -1,6 +1,7 @@
 """Tile IR that needs a newer GPU or several: small formats, scaled products, and NVLink's pointers."""
 
 import functools
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -217,6 +218,35 @@ def test_refusals_and_faults(function: Any, machine: dict[str, str], reason: str
     assert any(line.startswith("nogpu:") and reason in line for line in result.stderr.splitlines()), (
         result.stderr
     )
+
+
+def read_own_copy(fences: bool) -> None:
+    team, copies = make_team(np.zeros((GPUS, 4), np.int32))
+
+    def body(w: Writer, everyones: Any, own: Any) -> Any:
+        view = w.partition(dense(w, everyones, "i32", [4], "Multicast"), [4])
+        token = w.MultimemStoreViewTko(view, w.Iota("4xi32"), indexes(w, 0))
+        token = w.MemoryFenceAliasTko(token) if fences else token
+        return w.LoadViewTko("4xi32", w.partition(dense(w, own, "i32", [4]), [4]), indexes(w, 0), token)[0]
+
+    assert_array_equal(
+        evaluate(body, "4xi32", ("ptr<i32 Multicast>", team), ("ptr<i32>", copies[0])), range(4)
+    )
+
+
+@pytest.mark.parametrize("fences", [False, True])
+def test_the_checker_wants_an_alias_fence(fences: bool) -> None:
+    command = Path(os.environ["CUDA_HOME"]).parent / "bin" / "nogpu"
+    code = f"import {__name__} as tests; tests.read_own_copy({fences})"
+    result = subprocess.run(
+        [command, "run", "--check=race", "--gpu", "b200", "--gpus", str(GPUS), sys.executable, "-c", code],
+        cwd=Path(__file__).parent,
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+    assert (result.returncode == 0, "alias" in result.stderr) == (fences, not fences), result.stderr
 
 
 @pytest.fixture(scope="module")

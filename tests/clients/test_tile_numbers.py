@@ -307,6 +307,20 @@ def test_float_conversions(source: str, target: str) -> None:
     assert_same_numbers(decode(target, got), [*SPECIAL, *(rounded(Fraction(x), target) for x in values)])
 
 
+@pytest.mark.parametrize(
+    ("source", "target", "mode"),
+    [
+        *(("f64", "f32", mode) for mode in ROUNDINGS),
+        *(("f32", target, "ZERO") for target in ("tf32", "bf16", "f16")),
+    ],
+)
+def test_directed_conversions(source: str, target: str, mode: str) -> None:
+    values = random_floats(source, N, 0)
+    text = tile(target, N)
+    got = evaluate(lambda w, x: w.FToF(text, x, mode), text, (source, values))
+    assert_array_equal(decode(target, got), [rounded(Fraction(x), target, mode) for x in values])
+
+
 def check_small_format(element: str) -> None:
     """Every finite code, the ties between them, and their neighbours."""
     largest = FORMATS[element].largest

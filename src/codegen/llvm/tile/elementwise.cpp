@@ -375,7 +375,7 @@ void emitElementwise(Lowering& lowering, const Operation& operation) {
   const bool calls = libraryFunction(operation.opcode(), to.scalar) != nullptr ||
                      (operation.info->family == tile::Family::FloatMap && to.is(Scalar::F64) &&
                       !isNearest(roundingOf(operation)));
-  std::vector<Tile> sources;
+  SmallVector<Tile, 3> sources;
   for (const ValueId value : operation.operands)
     sources.push_back(calls ? tiles.reusable(lowering.tile(value)) : lowering.tile(value));
   const Tile result = tiles.map(to, sources, function, costOf(operation, from, to));

@@ -101,7 +101,7 @@ class Reduction {
     const std::uint64_t stride = std::max(step, span / longest);
     return tiles_.fold(span, stride, identities(lanes), [&](Value* offset, const Values& soFar) -> Values {
       const Val start = first + Val(builder_, offset);
-      const Values next = stride == step ? readSources(start, lanes) : accumulate(start, stride, step, lanes);
+      Values next = stride == step ? readSources(start, lanes) : accumulate(start, stride, step, lanes);
       if (stride == span) return next;
       // As on a GPU, the identity takes no part: the maximum of NaNs is a NaN.
       Values combined = combine(soFar, next);
@@ -216,12 +216,10 @@ class Product {
     const auto place = [&](std::size_t i) {
       return (corner + ((i / vectors_ * width_) + (i % vectors_ * lanes_))).ir();
     };
-    Values sums;
-    const auto given = [&](std::size_t i) { return val(tiles_.read(sum, {place(i), lanes_})); };
-    // Integer products are added to the given sum last, because that addition saturates.
-    const bool saturates = element_.isInteger();
-    for (unsigned i = 0; i < rows_ * vectors_; ++i)
-      sums.push_back(saturates ? Constant::getNullValue(tiles_.typeOf(element_, lanes_)) : given(i).ir());
+    // The given sum is added last. For floats that loses less, and for integers that addition saturates.
+    Type* type = tiles_.typeOf(element_, lanes_);
+    Values sums(rows_ * vectors_,
+                element_.isFloat() ? ConstantFP::getNegativeZero(type) : Constant::getNullValue(type));
     sums = tiles_.fold(depth_, 1, sums, [&](Value* k, const Values& soFar) {
       lower::Vals columns;
       for (unsigned vector = 0; vector < vectors_; ++vector)
@@ -238,8 +236,10 @@ class Product {
       return next;
     });
     for (const auto [i, value] : enumerate(sums)) {
-      tiles_.write(element_, result.memory, place(i),
-                   saturates ? intrinsic(Intrinsic::sadd_sat, {val(value), given(i)}).ir() : value);
+      const Val given = val(tiles_.read(sum, {place(i), lanes_}));
+      const Val total =
+          given.isFloat() ? given + val(value) : intrinsic(Intrinsic::sadd_sat, {given, val(value)});
+      tiles_.write(element_, result.memory, place(i), total.ir());
     }
   }
 

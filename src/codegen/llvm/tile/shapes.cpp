@@ -94,7 +94,7 @@ Tile reinterpret(Lowering& lowering, const Tile& source, const tile::Type& to) {
                      });
   }
   const Tile stored = tiles.inMemory(source);
-  std::vector<Tile> parts;
+  SmallVector<Tile, 8> parts;
   for (std::int64_t part = 0; part < apart[1]; ++part)
     parts.push_back(
         tiles.rearrange(stored, bytes, mapDimensions({bytes, 1}, apart), lowering.word(part).ir()));
