@@ -209,13 +209,13 @@ device::CommandPtr observedNode(unsigned graph, device::CommandPtr command, cons
 void noteLaunch(const Kernel& kernel, const LaunchRequest& request) {
   if (!record::isOn()) return;
   const image::Selection& code = kernel.library().selection();
-  const bool isCubin = !code.cubin.empty();
-  record::noteOnce(
-      {.kind = EventKind::Image,
-       .name = demangle(kernel.info().name),
-       .details = {isCubin ? targetName(code.cubinTarget) : image::virtualName(kernel.info().target),
-                   isCubin ? "cubin" : "jit"}});
+  const bool isCubin = code.cubinTarget.sm != 0;  // a Tile cubin may only be noted
+  const std::string source = kernel.info().tile ? "tile" : image::virtualName(kernel.info().target);
+  record::noteOnce({.kind = EventKind::Image,
+                    .name = demangle(kernel.info().name),
+                    .details = {isCubin ? targetName(code.cubinTarget) : source, isCubin ? "cubin" : "jit"}});
   if (request.cluster && request.cluster->count() > 1) noteFeature(Feature::Clusters);
+  if (kernel.info().tile) noteFeature(Feature::Tile);
   if (request.overlaps) noteFeature(Feature::DependentLaunch);
   if (std::cmp_greater(request.dynamicSharedBytes, state().gpu.sharedBytesPerBlockOptIn))
     noteFeature(Feature::OversizedSharedMemory);

@@ -112,14 +112,12 @@ std::optional<Selection> chooseTile(const Entries& entries, Machine machine) {
     if (source && !source->tile.empty()) return chooseFromCubin(bytes, machine);
   }
   if (anyTile == entries.end() || bestRequestedPtx(entries, sm) != nullptr) return std::nullopt;
-  const std::vector<Origin> origins = parseOrigins(anyTile->identifier);
   const FatbinEntry* built = best(entries, Kind::Tile, [&](const FatbinEntry& entry) {
-    return (cubin != nullptr && ptxRunsOn(entry.target, sm)) ||
-           std::ranges::any_of(origins, [&](const Origin& origin) {
-             return origin.ptx == entry.target && cubinRunsOn(origin.cubin, sm);
-           });
+    return (cubin != nullptr && ptxRunsOn(entry.target, sm)) || notedCubinRuns(entry, sm);
   });
-  if (built != nullptr) return Selection{.tile = built->contents()};
+  if (built != nullptr)
+    return Selection{.cubinTarget = cubin != nullptr ? cubin->target : built->target,
+                     .tile = built->contents()};
   const FatbinEntry* requested = best(entries, Kind::Tile, [&](const FatbinEntry& entry) {
     return ptxRunsOn(entry.target, sm) && !isAdded(entry);
   });

@@ -10,6 +10,7 @@
 #include "image/origins.hpp"
 #include "support/demangle.hpp"
 #include "support/error.hpp"
+#include "support/log.hpp"
 #include "support/text.hpp"
 
 namespace nogpu::cli {
@@ -121,6 +122,17 @@ void printListing(const Json& images) {
     fmt::print("\nThere is much device code, so its kernels were not read. --kernels reads them.\n");
 }
 
+// Tile bytecode of a later version is still listed.
+Json kernelsIfKnown(const FatbinEntry& entry, std::string_view contents) {
+  try {
+    return kernelsIn(entry, contents);
+  } catch (const Error& error) {
+    if (error.code() != CUDA_ERROR_UNSUPPORTED_PTX_VERSION) throw;
+    logLineOnce(error.what());
+    return Json::array();
+  }
+}
+
 void listImages(const InspectOptions& options) {
   Json images = Json::array();
   bool readsKernels = false;
@@ -128,7 +140,7 @@ void listImages(const InspectOptions& options) {
       options,
       [&](const Place& place, const FatbinEntry& entry, image::EntryReader& reader) {
         images.push_back(describe(place, entry));
-        if (readsKernels) images.back()["kernels"] = kernelsIn(entry, reader.contents(entry));
+        if (readsKernels) images.back()["kernels"] = kernelsIfKnown(entry, reader.contents(entry));
       },
       [&](std::string_view file) { readsKernels = options.kernels || holdsLittleCode(file); });
   if (!options.json) return printListing(images);

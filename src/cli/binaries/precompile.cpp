@@ -4,6 +4,7 @@
 
 #include "cli/output.hpp"
 #include "codegen/precompiled.hpp"
+#include "codegen/tile_program.hpp"
 #include "image/tile_bytecode.hpp"
 #include "machine/profiles.hpp"
 #include "support/error.hpp"
@@ -52,7 +53,7 @@ Command tileCommand(std::string_view bytecode, const TemporaryFolder& folder) {
          "its Tile bytecode uses preview features, so only its own build can link it with its libraries");
   // It assembles through CUDA_HOME's libnvvm and ptxas, which must be NVIDIA's and not nogpu's wrapper.
   const char* home = std::getenv("CUDA_HOME");
-  if (home == nullptr || home == toolchain::toolkitView())
+  if (assembler == toolchain::realTool("tileiras") || home == nullptr || home == toolchain::toolkitView())
     setenv("CUDA_HOME", fs::canonical(toolchain::realTool("ptxas")).parent_path().parent_path().c_str(), 1);
   return {assembler};
 }
@@ -101,13 +102,14 @@ std::string assemble(const image::FatbinEntry& source, machine::Target target, b
 }
 
 std::string compileForHost(const image::FatbinEntry& source) {
-  if (source.kind == Kind::Tile) fail(CUDA_ERROR_NOT_SUPPORTED, "--host does not take Tile bytecode");
   // Most GPUs share their code.
   std::map<std::string, std::shared_ptr<const ptx::Program>> programs;
   for (const machine::GpuProfile& gpu : machine::gpuProfiles()) {
     if (!ptxRunsOn(source.target, gpu.sm)) continue;
     const auto program =
-        std::make_shared<ptx::Program>(std::vector{source.contents()}, gpu.reservedSharedBytesPerBlock);
+        source.kind == Kind::Tile
+            ? codegen::makeTileProgram(source.contents(), gpu.sm, true)
+            : std::make_shared<ptx::Program>(std::vector{source.contents()}, gpu.reservedSharedBytesPerBlock);
     programs.emplace(program->hash(), program);
   }
   std::vector<const ptx::Program*> distinct;
