@@ -71,7 +71,7 @@ def test_four_ranks(case: RunCase, name: str, gpus: int, processes: int) -> None
         ("collectives", "--gpus 3 --gpu rtx5090"),
         ("collectives", "--gpus 72"),
         ("streamOrder", "--gpus 3 --threads 1"),
-        ("graphs", "--gpus 2 --check"),
+        ("collectives", "--gpus 2 --check"),
         ("abortEndsAWait", "--gpus 2"),
         ("startWithoutBlocking", "--gpus 2"),
     ],
