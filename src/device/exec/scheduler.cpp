@@ -9,6 +9,7 @@
 
 #include "device/exec/access_faults.hpp"
 #include "device/exec/host_waits.hpp"
+#include "device/exec/own_core.hpp"
 #include "device/exec/own_threads.hpp"
 #include "device/exec/turns.hpp"
 #include "machine/settings.hpp"
@@ -157,6 +158,7 @@ class Scheduler {
         awaitJob(state);
         continue;
       }
+      if (state.turns.isTimed()) moveToOwnCore();
       for (const auto& [entry, count] : state.admissions) admit(state, entry, count);
       if (!state.admissions.empty()) wakeIfWorkIsLeft();
       state.admissions.clear();
