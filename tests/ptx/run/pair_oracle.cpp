@@ -76,12 +76,15 @@ struct Extreme {
 };
 
 VECTORISED void computeExtreme(Extreme how, std::uint16_t a, std::uint16_t* results) {
-  const auto isNan = [&](int bits) { return (bits & ~kSign) > kSign - how.leastNormal; };
-  const auto asUsed = [&](int bits) {
+  const auto isNan = [&](int bits)
+                         __attribute__((always_inline)) { return (bits & ~kSign) > kSign - how.leastNormal; };
+  const auto asUsed = [&](int bits) __attribute__((always_inline)) {
     if (how.flushes && (bits & ~kSign) < how.leastNormal) bits &= kSign;
     return how.combinesSigns ? bits & ~kSign : bits;
   };
-  const auto order = [](int bits) { return (bits & kSign) != 0 ? kSign - 1 - bits : bits; };
+  const auto order = [](int bits) __attribute__((always_inline)) {
+    return (bits & kSign) != 0 ? kSign - 1 - bits : bits;
+  };
   const int x = asUsed(a);
   for (int b = 0; b < static_cast<int>(kRowLength); ++b) {
     const int y = asUsed(b);
