@@ -215,6 +215,11 @@ void BlockChecker::noteConflict(const Target& target, const Conflict& conflict, 
     return;  // a thread's copies to one place, as when it clamps its indexes
   }
   if (!conflict.isOrdered && !earlier.writes() && order_.hasSeenReadEnd(thread(), earlier)) return;
+  // It reads its own value, which the other store also had.
+  const auto [repeatedAt, repeat] = repeatedStores_[address / kWordBytes % repeatedStores_.size()];
+  if (!later.writes() && repeatedAt == address && order_.holds(repeat.actor()) &&
+      order_.isOrdered(thread(), repeat))
+    return;
   // Libraries send the values that they do not want to one spare place.
   if (target.shared != nullptr && earlier.writes() && later.writes() && !earlier.isStrong() &&
       !later.isStrong() && order_.holds(earlier.actor()) && order_.holds(later.actor()) &&
@@ -236,7 +241,7 @@ void BlockChecker::judgeDisputed(const Target& target, std::uint64_t address, st
     judge(each->second, kernel_.repeats, [&] { return describeAddress(each->first); });
 }
 
-// `value` is that of a plain store, and lets two stores of the same value pass.
+// `value` is that of a plain store. One that repeats a racing store's value changes nothing, and is left out.
 [[gnu::always_inline]] inline void BlockChecker::record(const Target& target, const Access& access,
                                                         std::uint64_t address, std::uint64_t size,
                                                         const std::byte* value, bool isAtMbarrier) {
@@ -251,6 +256,17 @@ void BlockChecker::judgeDisputed(const Target& target, std::uint64_t address, st
       part.marks = (access.marks & Access::kThroughAlias) | bytesWithin(word, offset, offset + size);
     const std::uint64_t first = std::max(word, offset);
     const std::uint64_t count = std::min<std::uint64_t>(size, kWordBytes);
+    const auto races = [&](Stamp other) {
+      return operation_.actors.holds(other.actor()) && !isOrdered(other) &&
+             (!facts_.copiesAsynchronously || operation_.locate(other.actor()).plane == Plane::Thread);
+    };
+    if (value != nullptr && history.holdsWrite(part.marks, races) &&
+        std::equal(target.bytes + first, target.bytes + first + count, value + (first - offset))) {
+      isContested = true;
+      repeatedStores_[(target.origin + first) / kWordBytes % repeatedStores_.size()] = {target.origin + first,
+                                                                                        stamp};
+      return;
+    }
     history.add(part, isOrdered, [&](const Access& earlier, bool ordered) {
       const Stamp other = earlier.stamp;
       const bool inKernel = operation_.actors.holds(other.actor());
@@ -259,10 +275,6 @@ void BlockChecker::judgeDisputed(const Target& target, std::uint64_t address, st
           (order_.holds(other.actor()) || (inKernel && least >= Strength::Gpu)))
         return;
       isContested = true;
-      if (value != nullptr && other.writes() && inKernel && !ordered &&
-          operation_.locate(other.actor()).plane == Plane::Thread &&
-          std::memcmp(target.bytes + first, value + (first - offset), count) == 0)
-        return;
       noteConflict(target, {{&operation_, part}, earlier, ordered, false, isAtMbarrier},
                    target.origin + first);
     });

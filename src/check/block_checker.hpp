@@ -154,6 +154,7 @@ class BlockChecker final : public abi::BlockWatch {
   Target ownLocal_;
   std::vector<std::vector<Extent>> locals_;  // by thread
   std::unordered_map<std::uint64_t, Knowledge> released_;
+  std::array<std::pair<std::uint64_t, Stamp>, 64> repeatedStores_{};  // by address
   Knowledge awaited_;
   unsigned blamedSite_ = Access::kNoSite;
 

@@ -106,6 +106,7 @@ void BlockChecker::beginBlock(std::uint64_t cluster) {
 void BlockChecker::endBlock() {
   SharedShadow& own = *cluster_->shared[context_.clusterRank];
   own.ownerHasExited = true;
+  if (const Knowledge learned = order_.learnedInAll(); !learned.empty()) kernel_.work->learn(learned);
   if (own.visitors.empty()) return;
   const IsOrdered isOrdered = orderedBy(order_.releaseAll());
   for (const auto& [actor, visit] : own.visitors) {
@@ -183,7 +184,14 @@ void BlockChecker::synchronize(WatchedEvent which, abi::WatchedAccess about, std
 
 void BlockChecker::publish(const Target& target, abi::SiteFacts facts, std::uint64_t address) {
   const bool setsFlag = target.shadow != nullptr && facts.reads == 0 && facts.strength != Strength::Volatile;
-  const std::optional<ByScope> passed = order_.publish(thread(), facts, setsFlag);
+  std::optional<ByScope> passed = order_.publish(thread(), facts, setsFlag);
+  // A kernel's start acts as a fence. That is followed only where a kernel may be there to signal, since each
+  // address that it is passed to takes memory.
+  const bool signals = facts.strength == Strength::System || operation_.run.grid.count() == 1;
+  if (signals && target.shadow != nullptr) {
+    if (!passed) passed.emplace();
+    for (unsigned scope = 0; scope < scopesOf(facts.strength); ++scope) (*passed)[scope].add(kernel_.before);
+  }
   if (!passed) return;
   const auto& [toBlock, toCluster, toDevice, toSystem] = *passed;
   released_[address].add(toBlock);

@@ -122,6 +122,15 @@ Knowledge BlockOrder::releaseAll() {
   return knownToWarp(0);
 }
 
+Knowledge BlockOrder::learnedInAll() {
+  if (!hasLearned_ && pooled_.empty()) return {};
+  joinBlock();
+  Knowledge all = known_;
+  for (unsigned scope = 0; scope < kScopes && !pooled_.empty(); ++scope)
+    all.add(pooled_.back().observed[scope]);
+  return all.withEnded(kernel_);
+}
+
 void BlockOrder::Fences::add(const Fences& other) {
   for (const auto member : {&Fences::fenced, &Fences::observed}) {
     ByScope& own = this->*member;

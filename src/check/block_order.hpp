@@ -59,6 +59,8 @@ class BlockOrder {
   void acquire(unsigned thread, const Knowledge& knowledge);
   // What any of its threads knows.
   Knowledge releaseAll();
+  // What its threads have learned or seen flags of, or nothing. The kernel's end acts as a fence.
+  Knowledge learnedInAll();
 
   void fence(unsigned thread, abi::SiteFacts facts);
   // What a strong write passes on, in each scope. Empty if it is nothing.

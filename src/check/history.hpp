@@ -134,6 +134,16 @@ class History {
                apart;
   }
 
+  // Whether it holds a write of all those bytes that `fits`.
+  template <typename Fits>
+  bool holdsWrite(unsigned bytes, const Fits& fits) const {
+    for (unsigned slot = 0; slot < kSlots; ++slot) {
+      if (((marks_ >> (slot * kMarkBits)) & bytes) == bytes && stamps_[slot].writes() && fits(stamps_[slot]))
+        return true;
+    }
+    return false;
+  }
+
   bool empty() const { return marks_ == 0; }
 
  private:

@@ -32,6 +32,12 @@ Knowledge Knowledge::part(Actors actors, Actor shift) const {
   return moved;
 }
 
+Knowledge Knowledge::withEnded(Actors actors) const {
+  Knowledge plain = part({0, kBehindAliasFence}, 0);
+  plain.add(actors, kForever);
+  return plain;
+}
+
 // Levels the narrowest stretch of steps at its highest time. That can hide a race, but never invents one.
 void Knowledge::coarsen(Steps& steps) {
   const std::size_t merged = steps.size() - (kMostSteps / 2);

@@ -39,6 +39,9 @@ class Knowledge {
   Knowledge behindAliasFence() const { return part({0, kBehindAliasFence}, kBehindAliasFence); }
   Knowledge onlyReads() const { return part({kOnlyReads, ~Actor{0}}, 0); }
 
+  // Only of plain actors, and with `actors` taken as ended. That keeps it small.
+  Knowledge withEnded(Actors actors) const;
+
   void add(const Knowledge& other);
   void add(Actors actors, Time time);
 

@@ -317,3 +317,10 @@ __global__ void shiftInPlace(int* data, int* flag, bool bug) {
   data[64 + threadIdx.x] = value;
 }
 BUG(flagBeforeLoadsEnd, "race/data") { shiftInPlace<<<2, 64>>>(Buffer(128), Buffer(1), bug); }
+
+__global__ void allSetThenRead(volatile int* out, int* setting, unsigned setters) {
+  if (blockIdx.x < setters) *setting = 7;  // <-
+  out[(blockIdx.x * 32) + threadIdx.x] = 0;
+  out[(blockIdx.x * 32) + threadIdx.x] = *setting;  // <-
+}
+BUG(readsWithoutOwnStore, "race/data") { allSetThenRead<<<8, 32>>>(Buffer(256), Buffer(1), bug ? 7 : 8); }

@@ -204,3 +204,19 @@ BUG(signalBeforeOwnWait, "stream/dependent-launch") {
   launchDependent(relay, data, bug, nullptr);
   launchDependent(third, data, bug, nullptr);
 }
+
+__global__ void setFlag(volatile int* flag) { *flag = 1; }
+__global__ void awaitFlag(const volatile int* flag) {
+  while (*flag == 0) continue;
+}
+BUG(flagKernelTooEarly, "stream/unordered") {
+  const std::array<Stream, 2> streams;
+  const Buffer data(32);
+  const Buffer out(32);
+  const Buffer flag(1);
+  if (bug) setFlag<<<1, 1, 0, streams[0]>>>(flag);
+  produce<<<1, 32, 0, streams[0]>>>(data);  // <-
+  if (!bug) setFlag<<<1, 1, 0, streams[0]>>>(flag);
+  awaitFlag<<<1, 1, 0, streams[1]>>>(flag);
+  consume<<<1, 32, 0, streams[1]>>>(data, out);  // <-
+}
