@@ -17,6 +17,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib")
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -ffp-contract=off)
 add_link_options(-fuse-ld=lld)
+include(tests/Sanitizers.cmake)
 
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)

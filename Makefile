@@ -2,7 +2,7 @@
 JOBS ?= $(shell nproc)
 TOOLS := build/venv/bin
 
-.PHONY: all setup configure demo test test-clients test-gpu lint format bench clean
+.PHONY: all setup configure demo test test-clients test-asan test-tsan fuzz test-gpu lint format bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -26,6 +26,29 @@ test-clients: all
 	@scripts/setup.sh clients
 	NOGPU_CACHE_DIR=build/test-cache build/bin/nogpu run build/clients/bin/python -m pytest -n $(JOBS) tests/clients
 	NOGPU_CACHE_DIR=build/test-cache build/bin/nogpu run --engine exact build/clients/bin/python -m pytest tests/clients/test_tile_memory.py
+
+# The programs and Python that load the libraries are not built with the sanitizer, so it is preloaded. LLVM's
+# own poisoning needs an LLVM that was built with it.
+ASAN := ASAN_OPTIONS=detect_leaks=0:allow_user_poisoning=0:handle_segv=0:allocator_may_return_null=1 \
+        UBSAN_OPTIONS=print_stacktrace=1
+UNDER_ASAN := $(ASAN) LD_PRELOAD=$(CURDIR)/build/asan/sanitizer.so NOGPU_BUILD_DIR=$(CURDIR)/build/asan
+
+test-asan: setup
+	cmake --preset asan
+	$(ASAN) cmake --build build/asan -j $(JOBS) --target all tests
+	$(UNDER_ASAN) ctest --test-dir build/asan -j $(JOBS) --output-on-failure --no-tests=error
+	$(UNDER_ASAN) $(TOOLS)/python -m pytest -n $(JOBS)
+
+test-tsan: setup
+	cmake --preset tsan
+	cmake --build build/tsan -j $(JOBS) --target thread_mix
+	ctest --test-dir build/tsan -R thread_mix --output-on-failure --no-tests=error
+
+FUZZ_SECONDS ?= 1200
+fuzz: all
+	cmake --preset asan
+	cmake --build build/asan -j $(JOBS) --target fuzzers
+	python3 -B tests/fuzz/fuzzing.py build build/asan/corpus --targets-in build/asan --jobs $(JOBS) --seconds $(FUZZ_SECONDS)
 
 test-gpu:
 	@scripts/test-gpu.sh

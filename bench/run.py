@@ -235,9 +235,17 @@ def tile() -> None:
     )
 
 
+def scaling() -> None:
+    results = rows(sys.executable, ROOT / "bench" / "scaling.py")
+    table(
+        ["PTX with many", "Load, ms", "At ten times the size", "Ratio"],
+        ([name, r["ms"], r["tenfold_ms"], r["tenfold_ms"] / r["ms"]] for name, r in results.items()),
+    )
+
+
 PARTS: dict[str, Callable[[], None]] = {
     part.__name__: part
-    for part in [kernels, first_result, latency, libraries, maths, sharing, reclaim, checking, tile]
+    for part in [kernels, first_result, latency, libraries, maths, sharing, reclaim, checking, tile, scaling]
 }
 
 

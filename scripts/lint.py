@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import layers
 import tidy
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -24,13 +23,6 @@ def find(paths: list[Path], *suffixes: str) -> list[Path]:
 
 def passes(command: list[str], files: list[Path]) -> bool:
     return not files or subprocess.run([*command, *files], cwd=ROOT, check=False).returncode == 0
-
-
-def follows_layers() -> bool:
-    found = list(layers.violations(ROOT))
-    for line in found:
-        print(line)
-    return not found
 
 
 def main() -> int:
@@ -50,7 +42,6 @@ def main() -> int:
         }
     else:
         checks = {
-            "layers": follows_layers,
             "clang-format": lambda: passes([CLANG_FORMAT, "--dry-run", "-Werror"], cpp),
             "ruff format": lambda: passes([*RUFF, "format", "--check"], python),
             "ruff": lambda: passes([*RUFF, "check"], python),

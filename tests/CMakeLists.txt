@@ -1,5 +1,6 @@
 set(test_cache "NOGPU_CACHE_DIR=${CMAKE_BINARY_DIR}/test-cache")
 add_custom_target(tests)
+nogpu_tune_sanitized_layers()
 
 find_package(GTest REQUIRED)
 find_library(MPFR_LIBRARY mpfr REQUIRED)
@@ -16,6 +17,17 @@ set_tests_properties(unit PROPERTIES ENVIRONMENT "${test_cache}" TIMEOUT 900)
 
 add_subdirectory(fuzz)
 add_subdirectory(ptx)
+
+# In C++, so that `make test-tsan` can build it with the sanitizer.
+add_executable(thread_mix EXCLUDE_FROM_ALL stress/thread_mix.cpp)
+target_link_libraries(thread_mix PRIVATE GTest::gtest_main cudart cuda)
+target_include_directories(thread_mix SYSTEM PRIVATE "${NOGPU_TOOLKIT}/include")
+add_dependencies(thread_mix nogpu_compiler)
+add_dependencies(tests thread_mix)
+foreach(engine exact vector)
+  add_test(NAME thread_mix.${engine} COMMAND thread_mix)
+  set_tests_properties(thread_mix.${engine} PROPERTIES ENVIRONMENT "NOGPU_ENGINE=${engine};NOGPU_THREADS=4;${test_cache}" TIMEOUT 900)
+endforeach()
 
 # The target conformance_NAME builds conformance/NAME.cu, and the tests NAME.exact and NAME.vector run it.
 function(nogpu_add_conformance_program source)

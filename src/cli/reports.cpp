@@ -1,18 +1,12 @@
 #include <fmt/core.h>
 
-#include <array>
-
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "machine/cache.hpp"
 #include "machine/settings.hpp"
 
 namespace nogpu::cli {
 namespace {
-
-namespace fs = std::filesystem;
-
-// The cache may be a folder that holds other things, so only these are counted and cleared.
-constexpr std::array kCacheSections{"kernels", "programs", "resources"};
 
 constexpr int kKiB = 1024;
 constexpr double kMiB = 1024.0 * kKiB;
@@ -22,24 +16,6 @@ std::string shellQuoted(std::string_view text) {
   std::string quoted = "'";
   for (const char c : text) quoted += c == '\'' ? R"('\'')" : std::string(1, c);
   return quoted + "'";
-}
-
-struct Usage {
-  std::uintmax_t files = 0;
-  std::uintmax_t bytes = 0;
-};
-
-// Running programs may add and remove files meanwhile.
-Usage usageOf(const fs::path& folder) {
-  Usage usage;
-  std::error_code error;
-  for (fs::recursive_directory_iterator each(folder, error), end; !error && each != end;
-       each.increment(error)) {
-    std::error_code notAFile;
-    const std::uintmax_t bytes = each->file_size(notAFile);
-    if (!notAFile) usage = {usage.files + 1, usage.bytes + bytes};
-  }
-  return usage;
 }
 
 }  // namespace
@@ -79,30 +55,33 @@ void printGpus(bool json) {
 }
 
 void printCache(bool json) {
-  const fs::path cache = machine::settings().cacheDirectory;
-  if (!json) fmt::print("{}\n", cache.string());
-  Json report{{"directory", cache.string()}};
-  for (const char* section : kCacheSections) {
-    const Usage usage = usageOf(cache / section);
+  const machine::Cache cache;
+  const std::uint64_t limit = machine::settings().cacheBytes;
+  if (!json) fmt::print("{}\n", cache.folder().string());
+  Json report{{"directory", cache.folder().string()}, {"limit_bytes", limit}};
+  for (const char* section : machine::kCacheSections) {
+    const machine::CacheUsage usage = cache.usage(section);
     report[section] = {{"files", usage.files}, {"bytes", usage.bytes}};
     if (!json)
       fmt::print("  {:<10}{:>7} files{:>9.1f} MiB\n", section, usage.files,
                  static_cast<double>(usage.bytes) / kMiB);
   }
-  if (json) printJson(report);
+  if (json) {
+    printJson(report);
+  } else {
+    fmt::print("  {:<23}{:>9.1f} MiB\n", "limit", static_cast<double>(limit) / kMiB);
+  }
 }
 
 void clearCache(bool json) {
-  const fs::path cache = machine::settings().cacheDirectory;
-  std::uintmax_t bytes = 0;
-  for (const char* section : kCacheSections) {
-    bytes += usageOf(cache / section).bytes;
-    fs::remove_all(cache / section);
-  }
+  const machine::Cache cache;
+  std::uint64_t bytes = 0;
+  for (const char* section : machine::kCacheSections) bytes += cache.usage(section).bytes;
+  cache.clear();
   if (json) {
-    printJson({{"directory", cache.string()}, {"removed_bytes", bytes}});
+    printJson({{"directory", cache.folder().string()}, {"removed_bytes", bytes}});
   } else {
-    fmt::print("Removed {:.1f} MiB from {}\n", static_cast<double>(bytes) / kMiB, cache.string());
+    fmt::print("Removed {:.1f} MiB from {}\n", static_cast<double>(bytes) / kMiB, cache.folder().string());
   }
 }
 

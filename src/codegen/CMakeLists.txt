@@ -16,9 +16,9 @@ target_precompile_headers(nogpu_compiler PRIVATE <llvm/IR/IRBuilder.h> <llvm/IR/
 target_compile_options(nogpu_compiler PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
 target_link_libraries(nogpu_compiler PRIVATE nogpu_codegen ${llvm_libraries})
 target_link_options(nogpu_compiler PRIVATE LINKER:--version-script,${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--gc-sections LINKER:--as-needed
-  LINKER:-Bsymbolic LINKER:-z,defs)
+  LINKER:-Bsymbolic LINKER:-z,defs LINKER:--build-id=sha1)
 
-# The SIMT functions that Tile kernels call. Kernels are cached by the compiler's date, so it links again with them.
+# The SIMT functions that Tile kernels call.
 set(tile_library "${CMAKE_BINARY_DIR}/lib/nogpu.tilelib")
 add_custom_command(
   OUTPUT "${tile_library}"
@@ -27,4 +27,3 @@ add_custom_command(
   DEPENDS llvm/tile/library.cu
   VERBATIM)
 target_sources(nogpu_compiler PRIVATE "${tile_library}")
-set_property(TARGET nogpu_compiler APPEND PROPERTY LINK_DEPENDS "${tile_library}")

@@ -1,39 +1,28 @@
 #include "codegen/kernel_cache.hpp"
 
 #include <dlfcn.h>
-#include <sys/stat.h>
 
-#include <cstdlib>
-
+#include "codegen/compiler_identity.hpp"
 #include "codegen/precompiled.hpp"
-#include "machine/settings.hpp"
+#include "machine/cache.hpp"
 #include "support/error.hpp"
-#include "support/files.hpp"
 #include "support/hash.hpp"
-#include "support/host_cpu.hpp"
 #include "support/log.hpp"
 
 namespace nogpu::codegen {
 namespace {
 
-std::string buildIdentity() {
-  struct stat compiler{};
-  stat(compilerPath().c_str(), &compiler);
-  const char* cpu = std::getenv(kCpuVariable);
-  return fmt::format("{} {}.{} {}", compiler.st_size, compiler.st_mtim.tv_sec, compiler.st_mtim.tv_nsec,
-                     cpu != nullptr && *cpu != '\0' ? cpu : hostCpuIdentity());
-}
+constexpr std::string_view kSection = "kernels";
 
-std::filesystem::path cachePath(const ptx::Program& program, const ptx::KernelInfo& kernel,
-                                const Variant& variant) {
-  static const auto* const build = new std::string(buildIdentity());
+std::string cacheKey(const ptx::Program& program, const ptx::KernelInfo& kernel, const Variant& variant) {
+  static const auto* const build = new std::string(compilerIdentity() + targetCpu());
   const Dim3 block = variant.block.value_or(Dim3{0, 0, 0});
   const std::string key =
       fmt::format("{} {} {} {} {},{},{} {} {} {} {} {} {} {}", *build, program.hash(), kernel.name,
                   static_cast<int>(variant.engine), block.x, block.y, block.z, variant.dynamicSharedBytes,
                   variant.wholeRows, variant.registeredHostMemory, variant.seeded, variant.countsInstructions,
                   static_cast<int>(variant.watching), variant.reportsPeerAtomics);
-  return machine::settings().cacheDirectory / "kernels" / contentHash(key);
+  return contentHash(key);
 }
 
 CompileFunction* loadCompiler() {
@@ -47,7 +36,7 @@ CompileFunction* loadCompiler() {
 
 std::optional<KernelObject> findCached(const ptx::Program& program, const ptx::KernelInfo& kernel,
                                        const Variant& variant) {
-  const auto bytes = readFile(cachePath(program, kernel, variant));
+  const auto bytes = machine::Cache().find(kSection, cacheKey(program, kernel, variant));
   return bytes ? deserialize(*bytes) : findPrecompiled(program, kernel, variant);
 }
 
@@ -59,11 +48,11 @@ KernelObject compileAndCache(const ptx::Program& program, const ptx::KernelInfo&
   if (const int code = compile(program, kernel, variant, object, reason); code != 0) {
     throw Error(static_cast<CUresult>(code), reason);
   }
-  const std::filesystem::path path = cachePath(program, kernel, variant);
-  if (!writeFileAtomically(path, serialize(object))) {
+  try {
+    machine::Cache().store(kSection, cacheKey(program, kernel, variant), serialize(object));
+  } catch (const Error& error) {
     logLineOnce(
-        fmt::format("cannot write to {}, so every run compiles its kernels again; set NOGPU_CACHE_DIR",
-                    path.parent_path().string()));
+        fmt::format("{}. So every run compiles its kernels again; set NOGPU_CACHE_DIR", error.what()));
   }
   return object;
 }

@@ -2,18 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <map>
 #include <mutex>
 
+#include "codegen/compiler_identity.hpp"
 #include "codegen/kernel_cache.hpp"
 #include "support/error.hpp"
 #include "support/fields.hpp"
-#include "support/files.hpp"
-#include "support/hash.hpp"
 #include "support/host_cpu.hpp"
 #include "support/log.hpp"
-#include "support/mapped_file.hpp"
 
 namespace nogpu::codegen {
 namespace {
@@ -35,12 +32,6 @@ Store& store() {
   return *instance;
 }
 
-// The first page holds the linker's build ID. Unlike the cache's key, it survives a copy to another machine.
-std::string compilerIdentity() {
-  constexpr std::size_t kPage = 4096;
-  return contentHash(MappedFile(compilerPath()).bytes().substr(0, kPage));
-}
-
 std::string keyOf(const ptx::Program& program, const ptx::KernelInfo& kernel, const Variant& variant) {
   return fmt::format("{} {} {} {}", program.hash(), kernel.name, static_cast<int>(variant.engine),
                      variant.wholeRows);
@@ -48,14 +39,11 @@ std::string keyOf(const ptx::Program& program, const ptx::KernelInfo& kernel, co
 
 }  // namespace
 
-std::filesystem::path compilerPath() { return installRoot() / "lib" / "libnogpu-compiler.so"; }
-
 std::string precompile(std::span<const ptx::Program* const> programs) {
-  const char* cpu = std::getenv(kCpuVariable);
   std::string stored;
   appendField(stored, kFormat);
   appendField(stored, compilerIdentity());
-  appendField(stored, cpu != nullptr && *cpu != '\0' ? cpu : hostCpuIdentity());
+  appendField(stored, targetCpu());
   for (const ptx::Program* program : programs) {
     for (const ptx::KernelInfo& kernel : program->kernels()) {
       try {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,8 +9,6 @@
 // Kernels that `nogpu prune --host` compiled ahead of time. Any release reads their header, and one that
 // cannot use the code says so and compiles the kernels as usual.
 namespace nogpu::codegen {
-
-std::filesystem::path compilerPath();
 
 // Code for both engines and any block size. It passes over a kernel that nogpu cannot run, and says so.
 std::string precompile(std::span<const ptx::Program* const> programs);

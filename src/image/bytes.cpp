@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "support/error.hpp"
+#include "support/input_limits.hpp"
 
 namespace nogpu::image {
 namespace {
@@ -84,6 +85,7 @@ std::string_view readableText(const void* start) {
     const std::uint64_t found = strnlen(text + size, available);
     size += found;
     if (found < available) return {text, size};
+    requireModuleSize(size, "the PTX");
   }
 }
 

@@ -13,6 +13,7 @@
 #include "image/ptx_header.hpp"
 #include "image/tile_bytecode.hpp"
 #include "support/error.hpp"
+#include "support/input_limits.hpp"
 #include "support/log.hpp"
 
 namespace nogpu::image {
@@ -229,6 +230,7 @@ const FatbinEntry& chooseAsGpu(const Entries& entries, Machine machine) {
 }
 
 Selection chooseFromPtx(std::string_view ptx, Machine machine) {
+  requireModuleSize(ptx.size(), "the PTX");
   requireKnownVersion(ptx, machine.driver);
   if (const auto target = ptxTarget(ptx); target && !ptxRunsOn(*target, machine.gpu.sm)) {
     failNothingRuns(virtualName(*target), machine.gpu);
@@ -237,6 +239,7 @@ Selection chooseFromPtx(std::string_view ptx, Machine machine) {
 }
 
 Selection chooseFromTile(std::string_view bytecode, Machine machine) {
+  requireModuleSize(bytecode.size(), "the Tile bytecode");
   requireKnownTileVersion(tileVersion(bytecode), machine.driver);
   return {.tile = std::string(bytecode)};
 }

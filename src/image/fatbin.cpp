@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "image/bytes.hpp"
+#include "support/input_limits.hpp"
 #include "support/numbers.hpp"
 
 namespace nogpu::image {
@@ -70,19 +71,22 @@ Payload payloadOf(const EntryHeader& header, std::string_view padded) {
           header.decompressedSize};
 }
 
-std::string decompress(const Payload& payload) {
+std::unique_ptr<char[]> decompress(const Payload& payload) {
   static_assert(kMostEntryBytes <= LZ4_MAX_INPUT_SIZE);
-  if (payload.size > kMostEntryBytes) failDamaged("an entry claims an impossible size");
+  if (payload.size > kMostEntryBytes) {
+    failDamaged(fmt::format("an entry claims to decompress to {} bytes, and the limit is {} MiB",
+                            payload.size, kMostEntryBytes >> 20));
+  }
   const std::string_view stored = payload.stored;
   // Left uninitialised, so that a false size costs no memory.
-  const auto buffer = std::make_unique_for_overwrite<char[]>(payload.size);
+  auto buffer = std::make_unique_for_overwrite<char[]>(payload.size);
   const std::uint64_t produced =
       payload.compression == Payload::Compression::Zstd
           ? ZSTD_decompress(buffer.get(), payload.size, stored.data(), stored.size())
           : LZ4_decompress_safe(stored.data(), buffer.get(), static_cast<int>(stored.size()),
                                 static_cast<int>(payload.size));
   if (produced != payload.size) failDamaged("an entry does not decompress");
-  return {buffer.get(), payload.size};
+  return buffer;
 }
 
 Extent optionsOf(std::string_view headerBytes) {
@@ -162,13 +166,17 @@ std::string store(EntryHeader header, std::string bytes, const Payload& payload)
 std::string FatbinEntry::contents() const { return std::string(EntryReader().contents(*this)); }
 
 std::string_view EntryReader::contents(const FatbinEntry& entry) {
-  const bool isCompressed = entry.payload.compression != Payload::Compression::None;
-  if (isCompressed && held_ != entry.payload.stored.data()) {
-    decompressed_ = decompress(entry.payload);
-    held_ = entry.payload.stored.data();
+  if (entry.kind == FatbinEntry::Kind::Ptx || entry.kind == FatbinEntry::Kind::Tile)
+    requireModuleSize(entry.size, "a module in the fatbin");
+  const Payload& payload = entry.payload;
+  const bool isCompressed = payload.compression != Payload::Compression::None;
+  if (isCompressed && held_ != payload.stored.data()) {
+    buffer_ = decompress(payload);
+    decompressed_ = {buffer_.get(), payload.size};
+    held_ = payload.stored.data();
   }
   const std::string_view bytes =
-      slice(isCompressed ? decompressed_ : entry.payload.stored, entry.offset, entry.size);
+      slice(isCompressed ? decompressed_ : payload.stored, entry.offset, entry.size);
   return entry.kind == FatbinEntry::Kind::Ptx ? beforeNull(bytes) : bytes;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,7 +45,8 @@ class EntryReader {
 
  private:
   const char* held_ = nullptr;
-  std::string decompressed_;
+  std::unique_ptr<char[]> buffer_;
+  std::string_view decompressed_;
 };
 
 // An entry that claims more counts as damaged.

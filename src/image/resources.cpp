@@ -4,16 +4,19 @@
 #include "image/cubin.hpp"
 #include "image/image.hpp"
 #include "image/ptx_header.hpp"
-#include "machine/settings.hpp"
+#include "machine/cache.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
+#include "support/log.hpp"
 #include "support/process.hpp"
 
 namespace nogpu::image {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kSection = "resources";
 
 // Empty if ptxas is missing or refuses the text.
 std::optional<KernelResources> assemble(Command ptxas, std::string_view ptx, std::string_view kernel) {
@@ -39,13 +42,20 @@ std::optional<KernelResources> askAssembler(const Selection& code, std::string_v
 
   std::string key = contentHash(ptx) + std::string(kernel);
   for (const std::string& word : ptxas) key += ' ' + word;
-  const fs::path cached = machine::settings().cacheDirectory / "resources" / contentHash(key);
+  // A toolkit can be upgraded in place.
+  key = contentHash(key + std::to_string(fs::file_size(ptxas.front(), ignored)));
+  const machine::Cache cache;
   KernelResources known;
-  if (std::istringstream(readFile(cached).value_or("")) >> known.registers >> known.stackBytes) return known;
+  if (std::istringstream(cache.find(kSection, key).value_or("")) >> known.registers >> known.stackBytes)
+    return known;
 
   const auto resources = assemble(ptxas, ptx, kernel);
-  if (resources)
-    writeFileAtomically(cached, fmt::format("{} {}\n", resources->registers, resources->stackBytes));
+  try {
+    if (resources)
+      cache.store(kSection, key, fmt::format("{} {}\n", resources->registers, resources->stackBytes));
+  } catch (const Error& error) {
+    logLineOnce(fmt::format("{}. So every run asks ptxas again; set NOGPU_CACHE_DIR", error.what()));
+  }
   return resources;
 }
 

@@ -1,7 +1,6 @@
 #include "machine/settings.hpp"
 
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +8,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "machine/cache.hpp"
 #include "machine/machine_file.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -17,6 +17,8 @@ namespace nogpu::machine {
 namespace {
 
 constexpr int kMostThreads = 4096;
+constexpr std::uint64_t kUsualCacheMiB = 2048;
+constexpr std::uint64_t kMostCacheMiB = 1 << 24;
 constexpr double kLongestTimeoutSeconds = 1e9;
 
 std::string_view variable(const char* name, std::string_view fallback) {
@@ -62,14 +64,6 @@ int usableCores() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::max(1, CPU_COUNT(&cores)) : 1;
 }
 
-std::filesystem::path cacheDirectory() {
-  using Path = std::filesystem::path;
-  if (const auto chosen = variable("NOGPU_CACHE_DIR", ""); !chosen.empty()) return absolute(Path(chosen));
-  if (const auto xdg = variable("XDG_CACHE_HOME", ""); !xdg.empty()) return Path(xdg) / "nogpu";
-  if (const auto home = variable("HOME", ""); !home.empty()) return Path(home) / ".cache" / "nogpu";
-  return fmt::format("/tmp/nogpu-cache-{}", getuid());
-}
-
 }  // namespace
 
 std::string setting(const char* name, std::string_view fallback) {
@@ -104,7 +98,8 @@ Settings readSettings() {
   result.timeoutSeconds = number("NOGPU_TIMEOUT", 0.0, 0.0, kLongestTimeoutSeconds);
   if (!setting("NOGPU_SEED").empty()) result.seed = number<std::uint64_t>("NOGPU_SEED", 0, 0, UINT64_MAX);
   result.countsInstructions = number("NOGPU_COUNT_INSTRUCTIONS", 0, 0, 1) == 1;
-  result.cacheDirectory = cacheDirectory();
+  result.cacheDirectory = chooseCacheFolder();
+  result.cacheBytes = number<std::uint64_t>("NOGPU_CACHE_MIB", kUsualCacheMiB, 1, kMostCacheMiB) << 20;
   return result;
 }
 

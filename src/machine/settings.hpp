@@ -29,6 +29,7 @@ struct Settings {
   std::optional<std::uint64_t> seed;         // NOGPU_SEED
   bool countsInstructions = false;           // NOGPU_COUNT_INSTRUCTIONS
   std::filesystem::path cacheDirectory;      // NOGPU_CACHE_DIR
+  std::uint64_t cacheBytes = 0;              // NOGPU_CACHE_MIB
 
   bool has(LinkFeature feature) const { return machine::has(feature, *gpu, link); }
   // Throws Error `code`, which names the missing piece.

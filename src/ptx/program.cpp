@@ -8,6 +8,7 @@
 #include "ptx/linked.hpp"
 #include "ptx/parse/lexer.hpp"
 #include "support/hash.hpp"
+#include "support/input_limits.hpp"
 
 namespace nogpu::ptx {
 namespace {
@@ -98,6 +99,7 @@ Program::Program(std::vector<std::string> texts, std::uint32_t reservedSharedByt
   modules_->guardsVariables = machine::checks().has(machine::CheckKind::Memory);
   std::string hashes = std::to_string(reservedSharedBytes) + (modules_->guardsVariables ? "g" : "");
   for (std::string& text : texts) {
+    requireModuleSize(text.size(), "the PTX");
     hashes += contentHash(text);
     std::string label = texts.size() == 1 ? "PTX" : fmt::format("PTX file {}", modules_->modules.size() + 1);
     modules_->modules.push_back({parseModule(std::move(text), std::move(label))});

@@ -52,7 +52,9 @@ bool writeFileAtomically(const fs::path& path, std::string_view contents) {
   }
   const bool closed = close(file) == 0;
   if (closed && contents.empty() && rename(temporary.c_str(), path.c_str()) == 0) return true;
+  const int cause = errno;
   unlink(temporary.c_str());
+  errno = cause;
   return false;
 }
 

@@ -7,10 +7,12 @@
 #include <array>
 #include <set>
 
+#include "machine/cache.hpp"
 #include "machine/checks.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
+#include "support/log.hpp"
 #include "toolchain/arguments.hpp"
 #include "toolchain/tools.hpp"
 
@@ -19,6 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kSection = "programs";
 constexpr std::array kVariablesOfTheCompilers{
     "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS",  "NVCC_CCBIN",  "CPATH",
     "C_INCLUDE_PATH",     "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"};
@@ -131,15 +134,37 @@ std::string sourceManifest(const Command& command, const TemporaryFolder& work) 
   return manifestOf(files);
 }
 
+fs::path programIn(const machine::Cache& cache, const std::string& key, const fs::path& name) {
+  return cache.folder() / kSection / key / "bin" / name;
+}
+
+std::string manifestKey(const std::string& key) { return key + "/inputs"; }
+
+// nvcc passes its output's name through a shell, so it is not given the name of the cache.
+fs::path keep(const machine::Cache& cache, const std::string& key, const fs::path& name,
+              const fs::path& linked, const std::string& manifest) {
+  const fs::path section = cache.makeRoom(kSection, fs::file_size(linked));
+  fs::path program = programIn(cache, key, name);
+  const TemporaryFolder staging(section / key);
+  std::error_code error;
+  fs::create_directory(program.parent_path(), error);
+  if (!error) fs::copy_file(linked, staging.path() / name, error);
+  if (!error) fs::rename(staging.path() / name, program, error);
+  if (error) fail(CUDA_ERROR_OPERATING_SYSTEM, "cannot write to {}: {}", section.string(), error.message());
+  // The manifest ends with the program's own stamp, which ties the two together when builds race.
+  if (!manifest.empty()) cache.store(kSection, manifestKey(key), manifest + manifestOf({program}));
+  return program;
+}
+
 }  // namespace
 
 Compilation compileCached(const std::vector<std::string>& arguments, const machine::Settings& settings) {
   const Command command = compilerCommand(arguments, *settings.gpu);
-  const fs::path entry = settings.cacheDirectory / "programs" / cacheKey(command, *settings.gpu);
-  const fs::path program = entry / "bin" / fs::path(arguments.front()).stem();
-  const fs::path manifestFile = entry / "inputs";
-  // The manifest ends with the program's own stamp, which ties the two together when builds race.
-  if (isCurrent(readFile(manifestFile).value_or(""))) return {EXIT_SUCCESS, program};
+  const std::string key = cacheKey(command, *settings.gpu);
+  const fs::path name = fs::path(arguments.front()).stem();
+  const machine::Cache cache(settings.cacheDirectory);
+  if (isCurrent(cache.find(kSection, manifestKey(key)).value_or("")))
+    return {EXIT_SUCCESS, programIn(cache, key, name)};
 
   const TemporaryFolder work;
   const std::string sources = sourceManifest(command, work);
@@ -149,14 +174,17 @@ Compilation compileCached(const std::vector<std::string>& arguments, const machi
       with(command, {"-o", linked, "-Xlinker", "\"--dependency-file=" + linkRules.string() + '"'}));
   if (status != EXIT_SUCCESS) return {status, {}};
 
-  // nvcc passes its output's name through a shell, so it is not given the name of the cache.
-  const TemporaryFolder staging(program.parent_path());
-  fs::copy_file(linked, staging.path() / "program");
-  fs::remove(linked);
-  fs::rename(staging.path() / "program", program);
-  if (!sources.empty())
-    writeFileAtomically(manifestFile, sources + manifestOf(namesInRules(linkRules)) + manifestOf({program}));
-  return {EXIT_SUCCESS, program};
+  std::set<std::string> libraries = namesInRules(linkRules);
+  libraries.erase(linked);
+  const std::string manifest = sources.empty() ? "" : sources + manifestOf(libraries);
+  try {
+    return {EXIT_SUCCESS, keep(cache, key, name, linked, manifest)};
+  } catch (const Error& error) {
+    const machine::Cache spare(machine::spareCacheFolder());
+    if (spare.folder() == cache.folder()) fail(error.code(), "{}; set NOGPU_CACHE_DIR", error.what());
+    log("{}. So every run builds the program again; set NOGPU_CACHE_DIR", error.what());
+    return {EXIT_SUCCESS, keep(spare, key, name, linked, "")};
+  }
 }
 
 }  // namespace nogpu::toolchain

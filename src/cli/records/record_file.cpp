@@ -29,6 +29,7 @@ constexpr std::string_view kShape = R"({
 })";
 
 constexpr int kDeepestNesting = 32;
+constexpr std::size_t kMostBytes = std::size_t{64} << 20;
 
 template <typename... Args>
 [[noreturn]] void reject(fmt::format_string<Args...> reason, Args&&... args) {
@@ -57,6 +58,7 @@ void checkShape(const Json& value, const Json& shape, const std::string& place) 
 
 Json parse(std::string_view text) {
   if (text.empty()) reject("it is empty");
+  if (text.size() > kMostBytes) reject("it is larger than {} MiB", kMostBytes >> 20);
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
     reject("it is UTF-16, and JSON must be UTF-8");
   // Copying a value recurses. The parser's own callback would make long arrays take quadratic time.
@@ -89,12 +91,16 @@ void checkRecord(const Json& record) {
 
 }  // namespace
 
+Json parseRecord(std::string_view text) {
+  Json record = parse(text);
+  checkRecord(record);
+  return record;
+}
+
 Json readRecord(const std::filesystem::path& path) {
   const MappedFile file(path);
   try {
-    Json record = parse(file.bytes());
-    checkRecord(record);
-    return record;
+    return parseRecord(file.bytes());
   } catch (const Error& error) {
     reject("cannot use '{}' as a record: {}", path.string(), error.what());
   }

@@ -11,7 +11,9 @@ namespace nogpu::cli {
 inline constexpr std::string_view kRecordFormat = "nogpu-record";
 inline constexpr int kRecordVersion = 1;
 
-// Every field of version 1 is then there, with its type. Throws Error, which names the file and the field.
+// Every field of version 1 is then there, with its type. Throws Error, which names the field.
+Json parseRecord(std::string_view text);
+// Its Error names the file too.
 Json readRecord(const std::filesystem::path& path);
 
 // Whether its times are a real GPU's.

@@ -2,20 +2,27 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cfenv>
 #include <csignal>
 #include <cstdlib>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "abi/address_layout.hpp"
 #include "device/exec/lane_access.hpp"
+#include "support/log.hpp"
 
 namespace nogpu::device {
 namespace {
 
-struct sigaction previousAction;
+// The program may put a handler over ours, and later call or restore the one that it replaced. So each of its
+// handlers that we replace gets one of ours that passes signals on to it alone, and no chain can loop.
+constexpr std::size_t kMostReplacedActions = 16;
+std::array<struct sigaction, kMostReplacedActions> replacedActions;
 
 bool isInWindow(const void* address, const std::byte* window) {
   const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(window) - abi::kWindowGuardBytes;
@@ -23,20 +30,42 @@ bool isInWindow(const void* address, const std::byte* window) {
          abi::kUnifiedRangeBytes + (2 * abi::kWindowGuardBytes);
 }
 
-void onSegmentationFault(int signal, siginfo_t* info, void* machineState) {
+void onSegmentationFault(int signal, siginfo_t* info, void* machineState,
+                         const struct sigaction& previousAction) {
   const FaultCatcher* catcher = currentFaultCatcher();
   const bool isFault = info->si_code > 0;
   if (catcher != nullptr && isFault && isInWindow(info->si_addr, catcher->window))
     catcher->escape(catcher->owner);
-  if (previousAction.sa_handler == SIG_DFL || previousAction.sa_handler == SIG_IGN) {
+  const bool isOneShot = (previousAction.sa_flags & SA_RESETHAND) != 0;
+  if (previousAction.sa_handler == SIG_DFL || previousAction.sa_handler == SIG_IGN || isOneShot) {
     // A fault happens again on return, now with the old action. A signal that was sent must be sent again.
     sigaction(signal, &previousAction, nullptr);
     if (!isFault) raise(signal);
-  } else if ((previousAction.sa_flags & SA_SIGINFO) != 0) {
+    return;
+  }
+  // As the system would have done. Returning from the signal restores the mask.
+  sigset_t blocked = previousAction.sa_mask;
+  if ((previousAction.sa_flags & SA_NODEFER) == 0) sigaddset(&blocked, signal);
+  pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
+  if ((previousAction.sa_flags & SA_SIGINFO) != 0) {
     previousAction.sa_sigaction(signal, info, machineState);
   } else {
     previousAction.sa_handler(signal);
   }
+}
+
+constexpr auto kHandlers = []<std::size_t... Index>(std::index_sequence<Index...>) {
+  return std::array{+[](int signal, siginfo_t* info, void* machineState) {
+    onSegmentationFault(signal, info, machineState, replacedActions[Index]);
+  }...};
+}(std::make_index_sequence<kMostReplacedActions>());
+
+// Empty if it is one of ours.
+std::optional<struct sigaction> programsAction() {
+  struct sigaction current{};
+  sigaction(SIGSEGV, nullptr, &current);
+  return std::ranges::find(kHandlers, current.sa_sigaction) == kHandlers.end() ? std::optional(current)
+                                                                               : std::nullopt;
 }
 
 std::optional<AccessFault> checkLane(const abi::KernelContext& context, const DeviceView& memory,
@@ -75,11 +104,29 @@ const FaultCatcher*& currentFaultCatcher() {
 }
 
 void installAccessFaultHandler() {
+  if (!programsAction()) return;
+  static std::mutex mutex;
+  static std::size_t used = 0;
+  const std::scoped_lock lock(mutex);
+  const auto replaced = programsAction();
+  if (!replaced) return;
+  const auto isSame = [&](const struct sigaction& known) {
+    return known.sa_handler == replaced->sa_handler && known.sa_flags == replaced->sa_flags;
+  };
+  const std::size_t index =
+      std::find_if(replacedActions.begin(), replacedActions.begin() + used, isSame) - replacedActions.begin();
+  if (index == kMostReplacedActions) {
+    logLineOnce(
+        "the program has had too many handlers of SIGSEGV, so a kernel's bad access now reaches its last "
+        "one");
+    return;
+  }
+  if (index == used) replacedActions[used++] = *replaced;
   struct sigaction action{};
-  action.sa_sigaction = onSegmentationFault;
+  action.sa_sigaction = kHandlers[index];
   action.sa_flags =
       SA_SIGINFO | SA_ONSTACK | SA_NODEFER;  // not deferred, because the handler may never return
-  sigaction(SIGSEGV, &action, &previousAction);
+  sigaction(SIGSEGV, &action, nullptr);
 }
 
 void prepareThreadForKernels() {

@@ -16,7 +16,8 @@ struct FaultCatcher {
   void* owner = nullptr;
 };
 
-// Any other SIGSEGV goes to the handler that was there before.
+// Any other SIGSEGV goes to the handler that was there before. Call it again whenever the program may have
+// set a handler of its own, as test frameworks do for each test.
 void installAccessFaultHandler();
 // Gives the calling thread a signal stack and the default floating-point state.
 void prepareThreadForKernels();

@@ -27,7 +27,8 @@ constexpr std::size_t kHostBytesPerStackByte = 32;
 constexpr std::uint64_t kSharedGranuleBytes = 256;
 
 std::size_t fixedStackBytes(const Executable& executable) {
-  return executable.code->hostStackBytes() + (executable.facts ? kCheckerStackBytes : kRuntimeStackBytes);
+  return executable.code->hostStackBytes() + sanitizer::kStackBytes +
+         (executable.facts ? kCheckerStackBytes : kRuntimeStackBytes);
 }
 
 // The checkers put gaps in each frame.
@@ -175,8 +176,10 @@ bool BlockTask::advanceBlock() {
 }
 
 BlockTask::FiberState BlockTask::makeFiber(std::byte* stackTop) {
+  sanitizer::forgetFrames(stackBelow(stackTop));
   return fiber::make_fcontext(stackTop, stacks_.stackBytes(), [](fiber::transfer_t from) {
     auto* self = static_cast<BlockTask*>(from.data);
+    self->workerStack_ = sanitizer::endSwitch();
     self->workerState_ = from.fctx;
     self->fiberMain();
     self->suspend();
@@ -191,7 +194,9 @@ BlockTask::FiberState BlockTask::resume(FiberState state, std::byte* stackTop) {
   const FaultCatcher*& catcher = currentFaultCatcher();
   for (;;) {
     catcher = &catcher_;
+    sanitizer::beginSwitch(stackBelow(stackTop));
     state = fiber::jump_fcontext(state, this).fctx;
+    sanitizer::endSwitch();
     catcher = nullptr;
     if (accessFaulted_) {
       const AccessFault fault = explainAccessFault(context_, grid().launch().context->memory());
@@ -203,7 +208,11 @@ BlockTask::FiberState BlockTask::resume(FiberState state, std::byte* stackTop) {
   }
 }
 
-void BlockTask::suspend() { workerState_ = fiber::jump_fcontext(workerState_, nullptr).fctx; }
+void BlockTask::suspend() {
+  sanitizer::beginSwitch(workerStack_);
+  workerState_ = fiber::jump_fcontext(workerState_, nullptr).fctx;
+  sanitizer::endSwitch();
+}
 
 void BlockTask::escapeAccessFault() {
   accessFaulted_ = true;

@@ -7,6 +7,7 @@
 #include "device/exec/access_faults.hpp"
 #include "device/exec/cluster.hpp"
 #include "device/exec/grid_task.hpp"
+#include "device/exec/sanitized_fibers.hpp"
 
 namespace nogpu::device {
 
@@ -56,6 +57,9 @@ class BlockTask : public GridTask {
   // Points the context at the next claimed block. False if there is none.
   bool advanceBlock();
 
+  sanitizer::Stack stackBelow(const std::byte* top) const {
+    return {top - stacks_.stackBytes(), stacks_.stackBytes()};
+  }
   FiberState makeFiber(std::byte* stackTop);
   // Runs the fiber until it calls suspend(), and gives the state to resume it from.
   FiberState resume(FiberState fiber, std::byte* stackTop);
@@ -110,6 +114,7 @@ class BlockTask : public GridTask {
   std::unique_ptr<abi::BlockWatch> watch_;
   FaultCatcher catcher_;
   FiberState workerState_ = nullptr;
+  sanitizer::Stack workerStack_;
   Errand errand_;
   bool accessFaulted_ = false;
 };

@@ -104,11 +104,11 @@ struct WorkerState {
 class Scheduler {
  public:
   Scheduler() {
-    installAccessFaultHandler();
     for (int i = 0; i < machine::settings().threads; ++i) startOwnThread("nogpu-worker", [this] { work(); });
   }
 
   void add(std::shared_ptr<Job> job) {
+    if (!isBetweenJobs) installAccessFaultHandler();
     auto entry = std::make_shared<JobEntry>();
     const bool isShared = job->takesAnotherWorker(1);
     entry->policy = job->policy().get();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "device/exec/sanitized_fibers.hpp"
 #include "support/error.hpp"
 #include "support/numbers.hpp"
 
@@ -41,7 +42,10 @@ StackPool::Shelf& StackPool::shelf(std::size_t leastBytes) {
 
 void StackPool::trim() {
   if (slabs_.size() <= kSlabsKeptWhenIdle) return;
-  for (const auto& [start, bytes] : slabs_) munmap(start, bytes);
+  for (const auto& [start, bytes] : slabs_) {
+    sanitizer::forgetFrames({start, bytes});
+    munmap(start, bytes);
+  }
   slabs_.clear();
   shelves_.clear();
 }

@@ -206,6 +206,7 @@ void StrandTask::retireStrand() {
 void StrandTask::occupyStack(unsigned index) {
   SharedStack& shared = *warp_->sharedStack;
   if (shared.occupant == index) return;
+  sanitizer::forgetFrames(stackBelow(warp_->strands[index].stackTop));
   if (hasBit(warp_->live, shared.occupant)) {
     const Strand& leaving = warp_->strands[shared.occupant];
     shared.saved[shared.occupant].assign(static_cast<std::byte*>(leaving.fiber), leaving.stackTop);
@@ -225,6 +226,7 @@ void StrandTask::finishSplit() {
   rest.lanes &= ~original.lanes;
   rest.result = 0;
   warp.sharedStack->occupant = strandIndex_;
+  sanitizer::forgetFrames(stackBelow(original.stackTop));
   warp.sharedStack->saved[index].assign(static_cast<std::byte*>(original.fiber), original.stackTop);
   warp.live |= bit(index);
   makeReady(warp, bit(index) | bit(strandIndex_));

@@ -97,7 +97,8 @@ Symbol Parser::newRegisters(const Declared& declared, std::uint32_t count) {
                      .index = static_cast<std::uint32_t>(registerCount_),
                      .count = declared.vectorLength > 1 ? declared.vectorLength : 0};
   registerCount_ += std::uint64_t{count} * declared.vectorLength * registerSlots(declared.type);
-  if (registerCount_ > kMaxRegisters) lexer_.fail("too many registers are declared");
+  if (registerCount_ > kMaxRegisters)
+    lexer_.fail("too many registers are declared: the limit is {}", kMaxRegisters);
   return first;
 }
 

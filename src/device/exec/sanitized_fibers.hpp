@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+
+#if __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#endif
+
+// What AddressSanitizer must be told about fibers. In any other build these do nothing.
+namespace nogpu::device::sanitizer {
+
+struct Stack {
+  const void* bottom = nullptr;
+  std::size_t bytes = 0;
+};
+
+#if __has_feature(address_sanitizer)
+inline void beginSwitch(Stack to) { __sanitizer_start_switch_fiber(nullptr, to.bottom, to.bytes); }
+// Gives the stack that was left.
+inline Stack endSwitch() {
+  Stack from;
+  __sanitizer_finish_switch_fiber(nullptr, &from.bottom, &from.bytes);
+  return from;
+}
+// Fibers are abandoned and copied with frames still open, whose guards would otherwise stay.
+inline void forgetFrames(Stack stack) { __asan_unpoison_memory_region(stack.bottom, stack.bytes); }
+#else
+inline void beginSwitch(Stack /*to*/) {}
+inline Stack endSwitch() { return {}; }
+inline void forgetFrames(Stack /*stack*/) {}
+#endif
+
+// The sanitizers' own routines, and the frames that they enlarge, run on the fiber.
+inline constexpr std::size_t kStackBytes =
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer) ? 96 * 1024 : 0;
+
+}  // namespace nogpu::device::sanitizer
