@@ -27,6 +27,7 @@ enum class AsyncOperation : std::uint8_t {
   Clear,           // (own shared, size)
   TryCancel,       // (own shared, barrier, whether to tell every block)
   ChangeBarriers,  // (barrier, blocks, arrivals, drops, bytes)
+  Fabric,          // see fabric.hpp
 
   // Only where copies are deferred.
   ReadForProduct,    // (descriptor, whether transposed, first line tile, line tiles, depth tiles)

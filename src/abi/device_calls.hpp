@@ -44,6 +44,8 @@ enum class DeviceCall : std::uint8_t {
   Occupancy,
   OccupancyWithFlags,
   GraphLaunch,
+  FabricErrorCount,
+  FabricError,
   CurrentGraph,  // %current_graph_exec
 };
 
@@ -91,6 +93,8 @@ inline constexpr auto kDeviceCalls = std::to_array<DeviceCallName>({
     {"OccupancyMaxActiveBlocksPerMultiprocessor", DeviceCall::Occupancy, 4},
     {"OccupancyMaxActiveBlocksPerMultiprocessorWithFlags", DeviceCall::OccupancyWithFlags, 5},
     {"GraphLaunch", DeviceCall::GraphLaunch, 2},
+    {"FabricOpErrorStatusCount", DeviceCall::FabricErrorCount, 3},
+    {"FabricOpErrorStatusGet", DeviceCall::FabricError, 4},
 });
 
 }  // namespace nogpu::abi

@@ -13,6 +13,7 @@ class DeviceView {
  public:
   virtual ~DeviceView() = default;
 
+  virtual int ordinal() const { return 0; }
   virtual std::uint64_t unifiedBase() const = 0;
   virtual std::byte* window() const = 0;
 

@@ -148,6 +148,10 @@ class GridRuntime final : public device::DeviceRuntime {
         break;
       case CurrentGraph:
         return graph_ != nullptr ? graph_->handle : 0;
+      case FabricErrorCount:
+      case FabricError:
+        decodeFabricStatus(c);
+        break;
       case GetLastError:
       case PeekAtLastError:
         return lastError(c);
@@ -181,6 +185,17 @@ class GridRuntime final : public device::DeviceRuntime {
   template <typename T>
   void giveResult(const Caller& c, const T& value) const {
     std::memcpy(reach(c.word(0), sizeof value), &value, sizeof value);
+  }
+
+  // nogpu's links never fail, so an mbarrier reports only 0, which holds no errors.
+  void decodeFabricStatus(const Caller& c) const {
+    require(c.number(1) == cudaFabricOpStatusSourceMbarrierV1);
+    if (const int status = std::to_integer<int>(*reach(c.word(0), 1)); status != 0)
+      fail(CUDA_ERROR_INVALID_VALUE, "no mbarrier has reported the fabric status {:#x}", status);
+    if (c.call() == DeviceCall::FabricError)
+      fail(CUDA_ERROR_INVALID_VALUE, "the fabric status holds no errors, so none has the index {}",
+           c.number(2));
+    std::memset(reach(c.word(2), sizeof(unsigned)), 0, sizeof(unsigned));
   }
 
   std::shared_ptr<Function> functionAt(Word token) const {

@@ -14,6 +14,7 @@ constexpr auto kFeatures = std::to_array<FeatureRule>({
   {Feature::DependentLaunch,       "dependent-launch",        "programmatic dependent launch",   13000, 90,  "",                                              "griddepcontrol."},
   {Feature::GreenContexts,         "green-contexts",          "green contexts",                  13000, 75,  "GreenCtxCreate",                                ""},
   {Feature::LocalityDomains,       "locality-domains",        "locality domains",                13040, 75,  "",                                              "%locality_domain"},
+  {Feature::LogicalEndpoints,      "logical-endpoints",       "logical endpoints",               13030, 100, "LogicalEndpoint",                               "fabric.try_"},
   {Feature::MemoryLimits,          "memory-limits",           "memory limits for cgroups",       13040, 75,  "",                                              ""},
   {Feature::MpsContainedFaults,    "mps-contained-faults",    "faults kept to an MPS partition", 13030, 80,  "",                                              ""},
   {Feature::MpsPartitions,         "mps-partitions",          "MPS partitions",                  13010, 80,  "",                                              ""},

@@ -17,6 +17,7 @@ enum class Feature : std::uint8_t {
   DependentLaunch,
   GreenContexts,
   LocalityDomains,
+  LogicalEndpoints,
   MemoryLimits,
   MpsContainedFaults,
   MpsPartitions,

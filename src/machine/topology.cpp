@@ -24,13 +24,15 @@ constexpr std::array<LinkProfile, 3> kLinks{{
   {"nvswitch", Link::Nvswitch, "NVSwitch"},
 }};
 
-constexpr std::array<Needs, 5> kNeeds{{
-  {LinkFeature::PeerAccess,    "peer access",          Link::Pcie,     0},
-  {LinkFeature::PeerAtomics,   "a native peer atomic", Link::Nvlink,   0},
-  {LinkFeature::Unicast,       "a unicast pointer",    Link::Nvlink,   0},
-  {LinkFeature::Multicast,     "multicast",            Link::Nvswitch, 90},
-  {LinkFeature::FabricHandles, "a fabric handle",      Link::Nvswitch, 90},
-}};
+constexpr auto kNeeds = std::to_array<Needs>({
+  {LinkFeature::PeerAccess,         "peer access",                  Link::Pcie,     0},
+  {LinkFeature::PeerAtomics,        "a native peer atomic",         Link::Nvlink,   0},
+  {LinkFeature::Unicast,            "a unicast pointer",            Link::Nvlink,   0},
+  {LinkFeature::Multicast,          "multicast",                    Link::Nvswitch, 90},
+  {LinkFeature::FabricHandles,      "a fabric handle",              Link::Nvswitch, 90},
+  {LinkFeature::Endpoints,          "a logical endpoint",           Link::Nvlink,   100},
+  {LinkFeature::MulticastEndpoints, "a multicast logical endpoint", Link::Nvswitch, 100},
+});
 // clang-format on
 
 }  // namespace

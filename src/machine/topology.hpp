@@ -35,7 +35,15 @@ int linksBetweenPair(const GpuProfile& gpu, int count, Link link);
 // The peers to which one GPU can enable access, unless a switch joins them.
 inline constexpr int kMostUnswitchedPeers = 8;
 
-enum class LinkFeature : std::uint8_t { PeerAccess, PeerAtomics, Unicast, Multicast, FabricHandles };
+enum class LinkFeature : std::uint8_t {
+  PeerAccess,
+  PeerAtomics,
+  Unicast,
+  Multicast,
+  FabricHandles,
+  Endpoints,
+  MulticastEndpoints
+};
 
 // A sentence that names the missing piece; empty if such a machine has the feature.
 std::optional<std::string> whyLacking(LinkFeature feature, const GpuProfile& gpu, Link link);

@@ -23,7 +23,7 @@ constexpr std::string_view kBarrier = "the mbarrier";
 // For bytes that PTX leaves indeterminate. Zeros would let a kernel rely on them.
 constexpr std::uint16_t kIndeterminateFill = 0xCDCD;
 
-Region regionOf(std::byte* place, std::size_t bytes) { return {.runs = {{place, bytes}}}; }
+CopyRegion regionOf(std::byte* place, std::size_t bytes) { return {.runs = {{place, bytes}}}; }
 
 void requireSize(std::uint64_t size, unsigned unit) {
   if (size % unit == 0) return;
@@ -64,6 +64,8 @@ class Operation {
         return tryCancel(a[0], a[1], a[2] != 0);
       case AsyncOperation::ChangeBarriers:
         return changeBarriers(a[0], a[1], std::bit_cast<MbarrierChange>(std::array{a[2], a[3], a[4]}));
+      case AsyncOperation::Fabric:
+        return caller_.fabric.run(a, detail_.isDeferred, caller_);
       case AsyncOperation::ReadForProduct:
         return readForProduct(abi::MatrixDescriptor(a[0], a[1] != 0), a[2], a[3], a[4]);
       case AsyncOperation::Commit:
@@ -73,8 +75,10 @@ class Operation {
       case AsyncOperation::ArriveAfterLoads:
         return pending_.arriveAfter(ownBarrier(a[0]), owner(CopyGroup::Small));
       case AsyncOperation::AdvanceBarrier:
-        return pending_.advance(ownBarrier(a[0]), a[1]);
+        pending_.advance(ownBarrier(a[0]), a[1]);
+        return caller_.fabric.advance(ownBarrier(a[0]).word, a[1]);
       case AsyncOperation::ResetBarrier:
+        caller_.fabric.requireNoneAt(ownBarrier(a[0]).word);
         return pending_.reset(ownBarrier(a[0]));
       case AsyncOperation::EarlyUseOfSums:
         fail(CUDA_ERROR_LAUNCH_FAILED,
@@ -96,7 +100,7 @@ class Operation {
     return {memory_.ownRank(), memory_.barrier(memory_.locateOwn(address, kBarrier))};
   }
 
-  Region ownBulk(std::uint64_t address, std::uint64_t size) const {
+  CopyRegion ownBulk(std::uint64_t address, std::uint64_t size) const {
     requireSize(size, kBulkAlignment);
     return regionOf(memory_.shared(memory_.locateOwn(address, kSource), size, kBulkAlignment, kSource), size);
   }
@@ -202,7 +206,7 @@ class Operation {
     left = std::min(left, size);
     right = std::min(right, size - left);
     const std::uint64_t read = size - left - right;
-    Region from = regionOf(memory_.global(global + left, read, 1, kSource), read);
+    CopyRegion from = regionOf(memory_.global(global + left, read, 1, kSource), read);
     if (read != size) from.runs = {{nullptr, left}, from.runs[0], {nullptr, right}};
     send({.from = std::move(from), .fill = kIndeterminateFill}, shared, size, barrier, blocks);
   }

@@ -6,13 +6,16 @@
 #include "abi/routines.hpp"
 #include "device/async/cluster_memory.hpp"
 #include "device/async/pending_copies.hpp"
+#include "device/async/pending_fabric.hpp"
 
 namespace nogpu::device {
 
 struct AsyncCaller {
   ClusterMemory memory;
   unsigned thread;
+  unsigned site;
   PendingCopies& pending;
+  PendingFabric& fabric;
   // Gives the first block of a cluster that will now never start.
   std::function<std::optional<Dim3>()> cancelCluster;
 };

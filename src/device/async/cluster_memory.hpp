@@ -18,6 +18,7 @@ class ClusterMemory {
  public:
   ClusterMemory(const abi::KernelContext& block, const DeviceView& device) : block_(block), device_(device) {}
 
+  int ordinal() const { return device_.ordinal(); }
   unsigned ownRank() const { return block_.clusterRank; }
   unsigned blocks() const { return block_.clusterSize.count(); }
 

@@ -34,14 +34,14 @@ void PendingProducts::completeBefore(unsigned rank, unsigned thread, std::uint64
   }
 }
 
-void PendingProducts::checkCopyTo(const Region& destination) const {
+void PendingProducts::checkCopyTo(const CopyRegion& destination) const {
   for (const auto& [owner, matrices] : byWarpGroup_) {
     for (const Matrix& matrix : matrices) {
       const auto isRead = [&](const std::byte* start, std::size_t bytes) {
         const auto row = std::ranges::upper_bound(matrix.places, start - sizeof(Row));
         return row != matrix.places.end() && *row < start + bytes;
       };
-      for (const Region::Run& run : destination.runs) {
+      for (const CopyRegion::Run& run : destination.runs) {
         // A swizzle moves the pieces of a line among themselves, so only whole lines are sure to be written.
         const bool isCertain = destination.swizzle.mask == 0 || run.bytes % 128 == 0;
         if (!isCertain || !isRead(run.place, run.bytes)) continue;

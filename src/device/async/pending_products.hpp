@@ -21,7 +21,7 @@ class PendingProducts {
   // `group` counts the commits of the thread's warp group.
   void add(unsigned rank, unsigned thread, std::uint64_t group, std::span<const std::byte* const> rows);
   void completeBefore(unsigned rank, unsigned thread, std::uint64_t group);
-  void checkCopyTo(const Region& destination) const;
+  void checkCopyTo(const CopyRegion& destination) const;
   void endBlock(unsigned rank);
 
  private:

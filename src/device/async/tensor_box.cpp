@@ -155,7 +155,7 @@ void TensorBox::forEachRow(const Visit& visit) const {
   }
 }
 
-Region TensorBox::globalRegion() const {
+CopyRegion TensorBox::globalRegion() const {
   const std::int64_t bits = bitsOf(map_.element);
   const std::int64_t first = request_.coordinates[0] * bits / 8;
   const std::int64_t rowBytes = map_.box[0] * bits / 8;
@@ -163,7 +163,7 @@ Region TensorBox::globalRegion() const {
   const std::int64_t inside =
       std::clamp<std::int64_t>((map_.sizes[0] * bits / 8) - first, before, rowBytes) - before;
 
-  Region region;
+  CopyRegion region;
   region.runs.reserve(rowCount());
   const auto add = [&](std::uint64_t address, std::int64_t bytes) {
     if (bytes > 0)
@@ -189,7 +189,7 @@ Region TensorBox::globalRegion() const {
 
   // The runs hold device addresses so far. One look-up usually serves them all.
   std::byte* const all = lowest <= highest ? memory_.findGlobal(lowest, highest - lowest + inside) : nullptr;
-  for (Region::Run& run : region.runs) {
+  for (CopyRegion::Run& run : region.runs) {
     const auto address = reinterpret_cast<std::uint64_t>(run.place);
     if (address == 0) continue;
     run.place = all != nullptr ? all + (address - lowest)
@@ -198,13 +198,13 @@ Region TensorBox::globalRegion() const {
   return region;
 }
 
-Region TensorBox::sharedRegion(SharedPlace place) const {
+CopyRegion TensorBox::sharedRegion(SharedPlace place) const {
   const std::uint64_t rows = rowCount();
   const std::uint64_t rowBytes = sharedRowBytes(map_);
   // A row takes up the swizzle's whole span, however little of it is used.
   const std::uint64_t pitch = std::max<std::uint64_t>(rowBytes, swizzleBytes(map_));
   std::byte* const start = memory_.shared(place, rows * pitch, kSharedAlignment, "the box");
-  Region region{.swizzle = swizzleOf(map_)};
+  CopyRegion region{.swizzle = swizzleOf(map_)};
   const auto addEach = [&](std::uint64_t step, std::size_t bytes) {
     for (std::uint64_t offset = 0; offset < rows * pitch; offset += step)
       region.runs.push_back({start + offset, bytes});

@@ -35,8 +35,8 @@ class TensorBox {
   // Calls visit(the position of its first element) for each row.
   template <typename Visit>
   void forEachRow(const Visit& visit) const;
-  Region globalRegion() const;
-  Region sharedRegion(SharedPlace place) const;
+  CopyRegion globalRegion() const;
+  CopyRegion sharedRegion(SharedPlace place) const;
 
   const TensorRequest& request_;
   const ClusterMemory& memory_;

@@ -11,7 +11,7 @@ constexpr std::size_t kPieceBytes = 16;
 
 // Calls move(place, offset in the run, size) for each part that is adjacent in memory.
 template <typename Move>
-void forEachPiece(const Transfer& transfer, Region::Run run, Swizzle swizzle, const Move& move) {
+void forEachPiece(const Transfer& transfer, CopyRegion::Run run, Swizzle swizzle, const Move& move) {
   std::size_t done = 0;
   if (swizzle.flipsHalves) {
     for (; done + 8 <= run.bytes; done += 8) move(swizzle.apply(run.place + done), done, 8);
@@ -44,7 +44,7 @@ void packSixBits(std::vector<std::byte>& data) {
   data.resize(3 * quads);
 }
 
-void write(const Transfer& transfer, Region::Run run, const std::byte* source) {
+void write(const Transfer& transfer, CopyRegion::Run run, const std::byte* source) {
   if (transfer.reduction != abi::CopyReduction::None) {
     reduceInto(run.place, {source, run.bytes}, transfer.reduction, transfer.element);
   } else if (transfer.byteMask != 0xFFFF) {
@@ -61,7 +61,7 @@ void write(const Transfer& transfer, Region::Run run, const std::byte* source) {
 
 }  // namespace
 
-std::size_t Region::bytes() const {
+std::size_t CopyRegion::bytes() const {
   std::size_t total = 0;
   for (const Run& run : runs) total += run.bytes;
   return total;
@@ -71,7 +71,7 @@ void Transfer::read() {
   if (from.runs.empty()) return;
   data.resize(from.bytes());
   std::byte* next = data.data();
-  for (const Region::Run& run : from.runs) {
+  for (const CopyRegion::Run& run : from.runs) {
     if (run.place != nullptr) {
       forEachPiece(*this, run, from.swizzle,
                    [&](const std::byte* place, std::size_t offset, std::size_t size) {
@@ -96,7 +96,7 @@ void Transfer::land() {
                        conversion == Conversion::None;
   if (!isReady) read();
   const std::byte* source = isReady ? from.runs[0].place : data.data();
-  for (const Region::Run& run : to.runs) {
+  for (const CopyRegion::Run& run : to.runs) {
     if (run.place != nullptr) write(*this, run, source);
     source += run.bytes;
   }

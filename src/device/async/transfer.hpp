@@ -24,7 +24,7 @@ struct Swizzle {
 };
 
 // The bytes on one side of a copy, in order.
-struct Region {
+struct CopyRegion {
   struct Run {
     std::byte* place;  // null for bytes that are filled when read, and dropped when written
     std::size_t bytes;
@@ -39,8 +39,8 @@ enum class Conversion : std::uint8_t { None, ToTf32, ToTf32Ftz, PackSixBits };
 
 // A copy whose addresses have been checked, so that it cannot fail.
 struct Transfer {
-  Region from;
-  Region to;
+  CopyRegion from;
+  CopyRegion to;
   std::uint16_t fill = 0;
   std::uint16_t byteMask = 0xFFFF;  // within each 16 bytes
   bool isStrong = false;

@@ -12,7 +12,7 @@ constexpr std::size_t kSwizzledBytes = 8;
 constexpr std::uint16_t kAllBytes = 0xFFFF;
 constexpr std::size_t kMaskedBytes = 16;
 
-std::vector<std::span<const std::byte>> runsOf(const Region& region, std::uint16_t byteMask) {
+std::vector<std::span<const std::byte>> runsOf(const CopyRegion& region, std::uint16_t byteMask) {
   std::vector<std::span<const std::byte>> runs;
   const auto add = [&](const std::byte* place, std::size_t bytes) {
     if (runs.empty() || runs.back().data() + runs.back().size() != place) runs.emplace_back(place, 0);

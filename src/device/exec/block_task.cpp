@@ -141,7 +141,8 @@ Task::Step BlockTask::runAssigned() {
     }
     sms_ = sms;
   }
-  const Step step = runBlocks();
+  Step step = runBlocks();
+  if (cluster_.pendingFabric().giveTurn(context_.clusterRank, step != Step::Working)) step = Step::Working;
   const bool lastIsSilent = step != Step::Finished && context_.hasSignalledDependents == 0;
   const std::uint64_t signalled = blocksStarted_ - (lastIsSilent ? 1 : 0);
   if (traits().signalsDependents && signalled > blocksSignalled_)
@@ -150,13 +151,20 @@ Task::Step BlockTask::runAssigned() {
 }
 
 void BlockTask::landLeftoverCopies() {
-  const auto land = [&] { cluster_.pendingCopies().endBlock(context_.clusterRank); };
+  const auto land = [&] {
+    if (const auto left = cluster_.pendingFabric().leftover(context_.clusterRank)) {
+      fail(CUDA_ERROR_LAUNCH_FAILED, "the block ends with a fabric operation that {}\n  in {}",
+           left->isSubmitted ? "no wait at its mbarrier has covered" : "no fabric.submit has covered",
+           describeThread(left->thread, left->site));
+    }
+    cluster_.pendingCopies().endBlock(context_.clusterRank);
+  };
   // Such a task moves from block to block on its fiber.
   return traits().runsWholeBlock ? onWorkerStack(land) : land();
 }
 
 bool BlockTask::advanceBlock() {
-  if (!cluster_.pendingCopies().empty()) landLeftoverCopies();
+  if (!cluster_.pendingCopies().empty() || !cluster_.pendingFabric().empty()) landLeftoverCopies();
   if (clusters_.empty()) return false;
   Context& c = context_;
   const std::uint64_t index = clusters_.next++;
@@ -245,8 +253,12 @@ std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine r
       if (watch_) watch_->beginRoutine(site, routine, context_.routineArguments);
       if (routine == abi::Routine::Asynchronous) {
         const auto cancel = [&] { return grid().cancelNextCluster(); };
-        runAsyncOperation(context_.routineArguments,
-                          {{context_, execution.memory()}, thread, cluster_.pendingCopies(), cancel});
+        runAsyncOperation(context_.routineArguments, {{context_, execution.memory()},
+                                                      thread,
+                                                      site,
+                                                      cluster_.pendingCopies(),
+                                                      cluster_.pendingFabric(),
+                                                      cancel});
       } else if (routine == abi::Routine::DeviceRuntime) {
         result = grid().deviceRuntime().call(context_, caller.thread);
       } else {

@@ -3,6 +3,7 @@
 #include <memory>
 #include "abi/kernel_context.hpp"
 #include "device/async/pending_copies.hpp"
+#include "device/async/pending_fabric.hpp"
 #include "device/exec/block_memory.hpp"
 
 namespace nogpu::device {
@@ -20,6 +21,7 @@ class Cluster {
   std::byte* shared(unsigned rank) const { return memory_.host() + offsetOf(rank); }
 
   PendingCopies& pendingCopies() { return pendingCopies_; }
+  PendingFabric& pendingFabric() { return pendingFabric_; }
   std::shared_ptr<void>& checkerState() { return checkerState_; }
 
   // The cluster's barrier. It waits for no thread that has exited.
@@ -49,6 +51,7 @@ class Cluster {
   unsigned exited_ = 0;
   std::uint64_t phase_ = 0;
   PendingCopies pendingCopies_;
+  PendingFabric pendingFabric_;
   std::shared_ptr<void> checkerState_;
 };
 

@@ -1,5 +1,6 @@
 #include "device/memory/heap_view.hpp"
 
+#include "device/memory/logical_endpoints.hpp"
 #include "machine/settings.hpp"
 #include "support/log.hpp"
 
@@ -14,6 +15,10 @@ const std::optional<std::string>& whyNoPeerAtomics() {
 }
 
 }  // namespace
+
+bool HeapView::sharesMemory() const {
+  return heap_.hasSharedMemory() || heap_.space().hasPeers() || !logicalEndpoints().empty();
+}
 
 bool HeapView::reachesPeersWithoutAtomics() const {
   return machine::settings().gpuCount > 1 && whyNoPeerAtomics() && heap_.space().reachesOtherDevice(device_);

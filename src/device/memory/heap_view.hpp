@@ -10,6 +10,7 @@ class HeapView final : public DeviceView {
  public:
   HeapView(Heap& heap, int device) : heap_(heap), device_(device), window_(heap.space().window(device)) {}
 
+  int ordinal() const override { return device_; }
   std::uint64_t unifiedBase() const override { return heap_.space().range().address; }
   std::byte* window() const override { return window_; }
 
@@ -26,7 +27,7 @@ class HeapView final : public DeviceView {
   bool reachesPeersWithoutAtomics() const override;
   void notePeerAtomic(std::uint64_t address) const override;
   bool hasRegisteredHostMemory() const override { return heap_.hasRegisteredMemory(); }
-  bool sharesMemory() const override { return heap_.hasSharedMemory() || heap_.space().hasPeers(); }
+  bool sharesMemory() const override;
   std::string describe(std::uint64_t address) const override { return heap_.describe(device_, address); }
 
   std::uint64_t allocateInternal(std::uint64_t size) override {

@@ -84,8 +84,8 @@ std::span<std::byte> MulticastCopies::from(std::size_t member, std::uint64_t off
          "the process that bound GPU {}'s memory to the multicast object has ended", gpu);
   }
   if (found == bound.end() || offset - found->first >= found->second.size()) {
-    fail(CUDA_ERROR_ILLEGAL_ADDRESS, "GPU {} has no memory bound at offset {:#x} of the multicast object",
-         gpu, offset);
+    fail(CUDA_ERROR_ILLEGAL_ADDRESS, "GPU {} has no memory bound at offset {:#x} of the {}", gpu, offset,
+         noun_);
   }
   return found->second.subspan(offset - found->first);
 }
@@ -95,9 +95,11 @@ abi::PlaceInFile MulticastCopies::placeOf(std::size_t member, std::uint64_t offs
   return {place.inode, place.offset + (offset - start)};
 }
 
-MulticastObject::MulticastObject(unsigned memberCount, std::uint64_t size, bool shareable)
+MulticastObject::MulticastObject(unsigned memberCount, std::uint64_t size, bool shareable,
+                                 std::string_view noun)
     : file_(sizeof(Record)),
-      record_(reinterpret_cast<Record*>(mapShared(file_.descriptor(), 0, sizeof(Record)).data())) {
+      record_(reinterpret_cast<Record*>(mapShared(file_.descriptor(), 0, sizeof(Record)).data())),
+      noun_(noun) {
   record_->magic = kMagic;
   record_->version = kVersion;
   record_->size = size;
@@ -137,10 +139,10 @@ bool MulticastObject::isShareable() const { return record_->shareable; }
 
 void MulticastObject::add(int gpu) {
   const Lock lock(*record_);
-  if (std::ranges::count(record_->members(), gpu) > 0) {
+  if (hasMember(gpu)) {
     fail(CUDA_ERROR_INVALID_VALUE, "GPU {} is in the multicast team already", gpu);
   }
-  if (record_->added == record_->memberCount) {
+  if (isComplete()) {
     fail(CUDA_ERROR_INVALID_VALUE, "the multicast team is full: it was created for {} devices",
          record_->memberCount);
   }
@@ -148,6 +150,9 @@ void MulticastObject::add(int gpu) {
   ++record_->added;
   ++record_->revision;
 }
+
+bool MulticastObject::hasMember(int gpu) const { return std::ranges::count(record_->members(), gpu) > 0; }
+bool MulticastObject::isComplete() const { return record_->added == record_->memberCount; }
 
 void MulticastObject::awaitTeam() const {
   using Clock = std::chrono::steady_clock;
@@ -167,7 +172,7 @@ void MulticastObject::awaitTeam() const {
 }
 
 void MulticastObject::requireMember(int gpu) const {
-  if (std::ranges::count(record_->members(), gpu) == 0) {
+  if (!hasMember(gpu)) {
     fail(CUDA_ERROR_INVALID_DEVICE, "GPU {} was not added to the multicast team", gpu);
   }
 }
@@ -179,13 +184,12 @@ void MulticastObject::bind(const Binding& binding, std::shared_ptr<const void> p
   for (const Binding& other : record_->bindings()) {
     if (other.gpu == binding.gpu && other.range.address < binding.range.address + binding.occupied &&
         binding.range.address < other.range.address + other.occupied) {
-      fail(CUDA_ERROR_INVALID_VALUE,
-           "GPU {} has memory bound at offset {:#x} of the multicast object already", other.gpu,
-           other.range.address);
+      fail(CUDA_ERROR_INVALID_VALUE, "GPU {} has memory bound at offset {:#x} of the {} already", other.gpu,
+           other.range.address, noun_);
     }
   }
   if (record_->bindingCount == kMostBindings) {
-    fail(CUDA_ERROR_OUT_OF_MEMORY, "a multicast object holds at most {} bindings", kMostBindings);
+    fail(CUDA_ERROR_OUT_OF_MEMORY, "a {} holds at most {} bindings", noun_, kMostBindings);
   }
   const std::uint64_t revision = ++record_->revision;
   ownPages_.emplace(revision, std::move(pages));
@@ -214,12 +218,20 @@ void MulticastObject::unbind(int gpu, AddressRange range) {
   copies_.reset();
 }
 
+bool MulticastObject::startsBinding(int gpu, std::uint64_t offset) const {
+  const Lock lock(*record_);
+  return std::ranges::any_of(record_->bindings(), [&](const Binding& each) {
+    return each.gpu == gpu && each.range.address == offset;
+  });
+}
+
 std::shared_ptr<const MulticastCopies> MulticastObject::copies() {
   if (const std::scoped_lock lock(copiesMutex_); copies_ && copies_->revision_ == record_->revision) {
     return copies_;
   }
   const auto fresh = std::make_shared<MulticastCopies>();
   const Lock lock(*record_);
+  fresh->noun_ = noun_;
   fresh->revision_ = record_->revision;
   // By number, so that sums do not depend on the order in which processes arrived.
   for (const int gpu : record_->members()) fresh->members_.push_back({gpu});

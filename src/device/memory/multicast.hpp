@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "abi/event_sink.hpp"
@@ -36,6 +37,7 @@ class MulticastCopies {
     std::map<std::uint64_t, abi::PlaceInFile> places;
   };
 
+  std::string_view noun_;
   std::uint64_t revision_ = 0;
   std::vector<Member> members_;
   std::vector<std::span<std::byte>> mapped_;
@@ -45,6 +47,8 @@ class MulticastCopies {
 // GPUs go by their numbers in the machine. Thread-safe.
 class MulticastObject {
  public:
+  static constexpr std::string_view kNoun = "multicast object";
+
   struct Binding {
     int gpu;
     AddressRange range;      // in the object
@@ -53,7 +57,7 @@ class MulticastObject {
     std::uint64_t fileOffset;
   };
 
-  MulticastObject(unsigned memberCount, std::uint64_t size, bool shareable);
+  MulticastObject(unsigned memberCount, std::uint64_t size, bool shareable, std::string_view noun = kNoun);
   // Throws Error 1 if another version of nogpu wrote the record.
   explicit MulticastObject(MemoryFile record);
   ~MulticastObject();
@@ -65,13 +69,18 @@ class MulticastObject {
   const MemoryFile& file() const { return file_; }
   std::uint64_t size() const;
   bool isShareable() const;
+  // What messages call it.
+  std::string_view noun() const { return noun_; }
 
   void add(int gpu);
+  bool hasMember(int gpu) const;
+  bool isComplete() const;
   // Blocks until every member has been added.
   void awaitTeam() const;
   // `pages` keeps the memory alive while it is bound.
   void bind(const Binding& binding, std::shared_ptr<const void> pages);
   void unbind(int gpu, AddressRange range);
+  bool startsBinding(int gpu, std::uint64_t offset) const;
 
   std::shared_ptr<const MulticastCopies> copies();
 
@@ -83,6 +92,7 @@ class MulticastObject {
 
   const MemoryFile file_;
   Record* const record_;
+  const std::string_view noun_ = kNoun;
   // Both change under the record's lock.
   std::map<std::uint64_t, std::shared_ptr<const void>> ownPages_;  // by the revision that bound them
   std::shared_ptr<const MulticastCopies> copies_;

@@ -13,8 +13,6 @@
 namespace nogpu::device {
 namespace {
 
-using Wide = unsigned __int128;
-
 double compute(abi::DoubleOperation operation, double a, double b, double c) {
   switch (operation) {
     case abi::DoubleOperation::Add:
@@ -42,18 +40,18 @@ Wide* reach(const DeviceView& memory, std::uint64_t address) {
   return reinterpret_cast<Wide*>(bytes);
 }
 
+std::array<std::uint64_t, 5> firstFive(const abi::RoutineArguments& arguments) {
+  return {arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]};
+}
+
+}  // namespace
+
 #ifdef __x86_64__
 [[gnu::target("cx16")]]
 #endif
 Wide compareExchange(Wide* place, Wide expected, Wide wanted) {
   return __sync_val_compare_and_swap(place, expected, wanted);
 }
-
-std::array<std::uint64_t, 5> firstFive(const abi::RoutineArguments& arguments) {
-  return {arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]};
-}
-
-}  // namespace
 
 std::uint64_t roundedDouble(const abi::RoutineArguments& arguments) {
   // In the order of abi::Rounding.

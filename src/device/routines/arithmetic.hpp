@@ -7,6 +7,11 @@
 
 namespace nogpu::device {
 
+using Wide = unsigned __int128;
+
+// Gives the value that it found.
+Wide compareExchange(Wide* place, Wide expected, Wide wanted);
+
 // See abi::Routine.
 std::uint64_t roundedDouble(const abi::RoutineArguments& arguments);
 void exchange128(const DeviceView& memory, const abi::RoutineArguments& arguments);

@@ -103,21 +103,6 @@ void loadNarrow(MultimemDetail detail, Places places, std::span<std::byte> data)
   }
 }
 
-void apply(MultimemDetail detail, Places places, std::span<std::byte> data) {
-  const Element& element = elementOf(detail);
-  if (detail.operation == MultimemOperation::Store) {
-    for (std::byte* place : places) std::memcpy(place, data.data(), data.size());
-  } else if (detail.operation == MultimemOperation::Reduce) {
-    for (std::byte* place : places) reduceInto(place, data, detail.reduction, element.asCopied);
-  } else if (element.narrow != nullptr) {
-    loadNarrow(detail, places, data);
-  } else {
-    std::memcpy(data.data(), places.front(), data.size());
-    for (const std::byte* place : places.subspan(1))
-      reduceInto(data.data(), {place, data.size()}, detail.reduction, element.asCopied);
-  }
-}
-
 Mapping multicastMappingAt(const DeviceView& memory, std::uint64_t address, bool writes) {
   Mapping mapping;
   if (memory.findMulticast(address, writes, mapping)) return mapping;
@@ -151,6 +136,21 @@ void copyBulk(const DeviceView& memory, MultimemDetail detail, std::uint64_t add
 
 }  // namespace
 
+void applyMultimem(MultimemDetail detail, Places places, std::span<std::byte> data) {
+  const Element& element = elementOf(detail);
+  if (detail.operation == MultimemOperation::Store) {
+    for (std::byte* place : places) std::memcpy(place, data.data(), data.size());
+  } else if (detail.operation == MultimemOperation::Reduce) {
+    for (std::byte* place : places) reduceInto(place, data, detail.reduction, element.asCopied);
+  } else if (element.narrow != nullptr) {
+    loadNarrow(detail, places, data);
+  } else {
+    std::memcpy(data.data(), places.front(), data.size());
+    for (const std::byte* place : places.subspan(1))
+      reduceInto(data.data(), {place, data.size()}, detail.reduction, element.asCopied);
+  }
+}
+
 void runMultimem(const DeviceView& memory, MultimemDetail detail, std::uint64_t address,
                  std::span<std::byte> data) {
   requireAligned(address, std::min<std::size_t>(elementOf(detail).bytes, std::bit_floor(data.size() | 1)),
@@ -175,7 +175,7 @@ void runMultimem(const DeviceView& memory, MultimemDetail detail, std::uint64_t 
       }
     };
     if (writes) report();
-    apply(detail, std::span(places).first(copies->memberCount()), data.first(size));
+    applyMultimem(detail, std::span(places).first(copies->memberCount()), data.first(size));
     if (!writes) report();
     address += size;
     data = data.subspan(size);

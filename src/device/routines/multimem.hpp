@@ -14,6 +14,9 @@ namespace nogpu::device {
 void runMultimem(const DeviceView& memory, abi::MultimemDetail detail, std::uint64_t address,
                  std::span<std::byte> data);
 
+// The same for the members' copies at `places`.
+void applyMultimem(abi::MultimemDetail detail, std::span<std::byte* const> places, std::span<std::byte> data);
+
 // Routine::Multimem.
 std::uint64_t runMultimem(const DeviceView& memory, const abi::RoutineArguments& arguments);
 

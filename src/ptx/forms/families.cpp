@@ -24,6 +24,7 @@ constexpr auto kFamilies = std::to_array<const Family*>({
   &kCopiesFamily,
   &kTensorsFamily,
   &kMultimemFamily,
+  &kFabricFamily,
 });
 
 constexpr auto kGroups = std::to_array<ModifierGroup>({

@@ -47,5 +47,6 @@ extern const Family kMbarrierFamily;
 extern const Family kCopiesFamily;
 extern const Family kTensorsFamily;
 extern const Family kMultimemFamily;
+extern const Family kFabricFamily;
 
 }  // namespace nogpu::ptx

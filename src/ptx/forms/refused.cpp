@@ -15,9 +15,9 @@ constexpr auto kRefusedForms = std::to_array<RefusedForm>({
               "mbarrier::report::validity::per_16bytes::8|mbarrier::report::validity::per_16bytes::80|"
               "mbarrier::report::validity::per_16bytes::8000|mbarrier::report::validity::per_16bytes::80000000",
               "validity reports", {107, 94, "107f"}, kBeyondPlainTargets},
-  {"fabric",  "", "fabric operations", {100, 93}, "They need logical endpoints, and the device's attributes say that it has none"},
-  {"fence",   "generic::fabric|fabric::generic|fabric::fabric", "fabric operations", {100, 93}, "As for `fabric`"},
-  {"createpolicy", "fabric", "fabric operations", {100, 94}, "As for `fabric`"},
+  {"fabric",  "tensor", "fabric operations on tensors", {107, 94, "107f"}, kBeyondPlainTargets},
+  {"fabric",  "s32|s64|f16|bf16|acc::f16|acc::f32", "fabric operations with types that the ISA does not list for them", {100, 93},
+              "ptxas takes some, such as `try_atom` on `.s32` or `.f16`, but no published rule defines them"},
   {"tcgen05", "", "fifth-generation tensor core instructions", {100, 86, "100f 110f"}, kBeyondPlainTargets},
   {"trace",   "", "trace marks", {107, 95, "107f"}, kBeyondPlainTargets},
 });

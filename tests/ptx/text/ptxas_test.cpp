@@ -19,6 +19,7 @@ constexpr std::size_t kSpellingsPerForm = 60;
 
 std::string constantFor(const Spelling& spelling, const OperandRule& rule) {
   if (spelling.opcode == "setmaxnreg") return "64";
+  if (spelling.has("try_pullred")) return "0xFFFFFFFF";
   if (spelling.opcode == "applypriority" || spelling.opcode == "discard" ||
       spelling.has("tensormap::generic"))
     return "128";
@@ -32,6 +33,7 @@ std::string operandFor(const Spelling& spelling, const OperandRule& rule) {
   if (rule.kind == OperandRule::Kind::Address) {
     std::string text = spelling.opcode == "ld" && !spelling.has("param::func") ? "[given" : "[local";
     if (spelling.space != StateSpace::Param || spelling.opcode == "prefetch") text = "[d15";
+    if (spelling.family->name == "fabric" && !rule.inside.empty()) text = "[r15";
     for (const OperandRule& inner : rule.inside) text += ", " + operandFor(spelling, inner);
     return text + "]";
   }

@@ -3,6 +3,7 @@
 // What the families of asynchronous operations share.
 
 #include "abi/async_operations.hpp"
+#include "abi/multimem.hpp"
 #include "codegen/llvm/lower/families.hpp"
 
 namespace nogpu::codegen::lower {
@@ -17,6 +18,7 @@ Val multicastOperand(Emitter& e, std::size_t index);
 Val defersCopies(Emitter& e);
 // The operation, with what the instruction's modifiers say about it.
 abi::AsyncDetail detailOf(const Emitter& e, abi::AsyncOperation operation);
+abi::MultimemDetail multimemDetailOf(const Emitter& e);
 void callAsync(Emitter& e, abi::AsyncDetail detail, llvm::ArrayRef<Val> arguments);
 void callAsync(Emitter& e, abi::AsyncOperation operation, llvm::ArrayRef<Val> arguments);
 // .commit_group, .wait_group or .wait_all.

@@ -35,6 +35,7 @@ std::span<const Handler> mbarrierHandlers();
 std::span<const Handler> copyHandlers();
 std::span<const Handler> tensorHandlers();
 std::span<const Handler> multimemHandlers();
+std::span<const Handler> fabricHandlers();
 std::span<const Handler> matrixHandlers();
 std::span<const Handler> sparseHandlers();
 std::span<const Handler> textureHandlers();

@@ -30,6 +30,7 @@ constexpr auto kFamilies = std::to_array<std::pair<std::string_view, std::span<c
     {"copies", copyHandlers},
     {"tensors", tensorHandlers},
     {"multimem", multimemHandlers},
+    {"fabric", fabricHandlers},
     {"matrix", matrixHandlers},
     {"sparse", sparseHandlers},
 });

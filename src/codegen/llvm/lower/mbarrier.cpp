@@ -75,7 +75,7 @@ void emitTest(Emitter& e) {
     callAsync(e, AsyncOperation::AdvanceBarrier, {at.address, awaited});
     return Vals{test()};
   };
-  // No operation that nogpu runs leaves a report, so the conditional phase is the primary one.
+  // nogpu's links never fail, so no operation leaves a report, and the conditional phase is the primary one.
   e.result(when(e, defersCopies(e) & ~atOnce, landAndTest, {atOnce})[0], e.integer(1, 0));
   if (reports && e.isPresent(1)) e.write(e.operand(1), e.integer(8, 0));
 }

@@ -28,22 +28,12 @@ MultimemElement multimemElementOf(const Emitter& e) {
       {Type::E4m3, E4m3},
       {Type::E5m2, E5m2},
   });
-  if (e.type() == Type::F32 && e.has("cp") && !e.has("noftz")) return F32Ftz;
+  const bool flushes = (e.has("cp") && !e.has("noftz")) || e.has("try_red") || e.has("try_atom");
+  if (e.type() == Type::F32 && flushes) return F32Ftz;
   for (const auto& [type, element] : kElements) {
     if (type == elementOf(e.type())) return element;
   }
   return U32;
-}
-
-abi::MultimemDetail multimemDetailOf(const Emitter& e) {
-  const abi::CopyReduction reduction = detailOf(e, {}).reduction;
-  const MultimemOperation write =
-      reduction == abi::CopyReduction::None ? MultimemOperation::Store : MultimemOperation::Reduce;
-  return {.operation = e.has("ld_reduce") ? MultimemOperation::LoadReduce : write,
-          .reduction = reduction,
-          .element = multimemElementOf(e),
-          .accumulatesWide = e.has("acc::f32") || e.has("acc::f16"),
-          .bytes = e.has("cp") ? 0 : e.spelling().vectorLength * bytesOf(e.type())};
 }
 
 void emitMultimem(Emitter& e) {
@@ -75,6 +65,17 @@ void emitMultimem(Emitter& e) {
 constexpr auto kHandlers = std::to_array<Handler>({{"multimem", emitMultimem, Guarding::Branch}});
 
 }  // namespace
+
+abi::MultimemDetail multimemDetailOf(const Emitter& e) {
+  const abi::CopyReduction reduction = detailOf(e, {}).reduction;
+  const MultimemOperation write =
+      reduction == abi::CopyReduction::None ? MultimemOperation::Store : MultimemOperation::Reduce;
+  return {.operation = e.has("ld_reduce") || e.has("try_pullred") ? MultimemOperation::LoadReduce : write,
+          .reduction = reduction,
+          .element = multimemElementOf(e),
+          .accumulatesWide = e.has("acc::f32") || e.has("acc::f16"),
+          .bytes = e.has("cp") ? 0 : e.spelling().vectorLength * bytesOf(e.type())};
+}
 
 std::span<const Handler> multimemHandlers() { return kHandlers; }
 

@@ -55,6 +55,11 @@ abi::SiteFacts factsOf(const ptx::Spelling& spelling) {
     facts.alias = 1;
     if (spelling.has("reduce")) facts.strength = Strength::System;
   }
+  if (opcode == "fabric") {
+    facts.strength = Strength::System;
+    // Whoever has seen the counter may read the data.
+    releases = spelling.has("counted::bytes");
+  }
   facts.acquires = acquires;
   facts.releases = releases;
   return facts;
