@@ -37,7 +37,10 @@ foreach(layer support machine image ptx tile codegen record device check mps dri
   endif()
 endforeach()
 
+add_subdirectory(package)
+
+option(NOGPU_TESTS "Define the tests, which need GoogleTest and MPFR" ON)
 enable_testing()
-if(EXISTS "${CMAKE_SOURCE_DIR}/tests/CMakeLists.txt")
+if(NOGPU_TESTS)
   add_subdirectory(tests)
 endif()

@@ -2,7 +2,7 @@
 JOBS ?= $(shell nproc)
 TOOLS := build/venv/bin
 
-.PHONY: all setup configure demo test test-clients test-asan test-tsan fuzz test-gpu lint format bench clean
+.PHONY: all setup configure demo wheel deb test test-clients test-asan test-tsan fuzz test-gpu lint format bench clean
 .NOTPARALLEL:
 
 all: configure
@@ -17,7 +17,17 @@ configure: setup
 demo: all
 	build/bin/nogpu run --stats examples/mandelbrot.cu
 
-test: all test-clients
+# Both take the binaries in build/, and leave their file in build/dist.
+wheel: all
+	rm -f build/dist/*.whl
+	$(TOOLS)/python -m pip wheel --no-build-isolation --no-deps --wheel-dir build/dist \
+	  --config-settings "cmake.define.NOGPU_BUILT=$$PWD/build" .
+
+deb: all
+	rm -f build/dist/*.deb
+	cpack --config build/CPackConfig.cmake
+
+test: all test-clients wheel deb
 	cmake --build build -j $(JOBS) --target tests
 	ctest --preset default -j $(JOBS) --no-tests=error
 	$(TOOLS)/python -m pytest -n $(JOBS)

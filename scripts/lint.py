@@ -10,7 +10,7 @@ from pathlib import Path
 import tidy
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = ["bench", "examples", "scripts", "src", "tests"]
+FOLDERS = ["bench", "examples", "package", "scripts", "src", "tests"]
 CLANG_FORMAT = "clang-format-19"
 RUFF = [sys.executable, "-m", "ruff"]
 MYPY = [sys.executable, "-m", "mypy"]

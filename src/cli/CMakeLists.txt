@@ -10,3 +10,8 @@ target_compile_definitions(nogpu PRIVATE NOGPU_VERSION="${PROJECT_VERSION}")
 target_compile_options(nogpu PRIVATE -O1 -fno-inline-functions "SHELL:-Xclang -fno-pch-timestamp")
 target_precompile_headers(nogpu PRIVATE <cuda.h> <fmt/format.h> <filesystem> <nlohmann/json.hpp>)
 set_target_properties(nogpu PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+# Makes build/cuda, which the tests and the linter use by its path.
+add_custom_command(TARGET nogpu POST_BUILD COMMAND env -i "PATH=$ENV{PATH}" "$<TARGET_FILE:nogpu>" toolkit VERBATIM)
+foreach(shell bash zsh fish)
+  configure_file(completion/nogpu.${shell} "${CMAKE_BINARY_DIR}/completion/nogpu.${shell}" COPYONLY)
+endforeach()

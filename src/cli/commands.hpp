@@ -87,6 +87,7 @@ int nvidiaSmi(std::vector<std::string> arguments);
 
 void printEnvironment(const toolchain::Variables& chosen, bool json);
 void printGpus(bool json);
+void printToolkit(bool json);
 void printCache(bool json);
 void clearCache(bool json);
 

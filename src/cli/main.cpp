@@ -4,6 +4,8 @@
 #include <span>
 
 #include "cli/commands.hpp"
+#include "cli/completion/completion.hpp"
+#include "cli/examples.hpp"
 #include "machine/machine_file.hpp"
 #include "support/log.hpp"
 #include "toolchain/tools.hpp"
@@ -211,6 +213,24 @@ CLI::App* addMatrix(CLI::App& app, toolchain::Variables& chosen, MatrixOptions& 
   return command;
 }
 
+void addExamples(CLI::App& command, const std::string& words) {
+  for (CLI::App* inner : command.get_subcommands({})) addExamples(*inner, words + ' ' + inner->get_name());
+  const std::string notes = command.get_footer();
+  command.footer((notes.empty() ? "" : notes + "\n\n") + examplesOf(words));
+}
+
+Grammar grammarOf(const CLI::App& command) {
+  Grammar grammar{command.get_name()};
+  for (const CLI::Option* option : command.get_options()) {
+    grammar.takesFiles = grammar.takesFiles || option->get_positional();
+    const std::string value = option->get_items_expected_min() > 0 ? option->get_type_name() : "";
+    for (const std::string& name : option->get_lnames()) grammar.options.push_back({"--" + name, value});
+    for (const std::string& name : option->get_snames()) grammar.options.push_back({"-" + name, value});
+  }
+  for (const CLI::App* inner : command.get_subcommands({})) grammar.commands.push_back(grammarOf(*inner));
+  return grammar;
+}
+
 // nvprune's long options have one dash.
 void respellPruneOptions(Command& words) {
   if (words.size() < 2 || words[1] != "prune") return;
@@ -258,6 +278,8 @@ int dispatch(Command words) {
   CLI::App* envCommand = reporting(app.add_subcommand("env", "Print the exports that `run` sets, for eval"));
   addSettingOptions(*envCommand, chosen);
   const CLI::App* gpusCommand = reporting(app.add_subcommand("gpus", "List the GPUs"));
+  const CLI::App* toolkitCommand =
+      reporting(app.add_subcommand("toolkit", "Show which of NVIDIA's toolkits is used"));
   CLI::App* cacheCommand =
       reporting(app.add_subcommand("cache", "Show or clear the cache"))->require_subcommand(0, 1);
   reporting(cacheCommand->add_subcommand("show", "Show where the cache is and what it holds (the default)"));
@@ -273,7 +295,15 @@ int dispatch(Command words) {
   const CLI::App* compareCommand = addCompare(app, compareOptions);
   MatrixOptions matrixOptions;
   const CLI::App* matrixCommand = addMatrix(app, chosen, matrixOptions);
+  std::string shell;
+  CLI::App* completionCommand = app.add_subcommand("completion", "Print a shell's completion script");
+  completionCommand->add_option("SHELL", shell, "bash, zsh or fish")->required();
+  addExamples(app, "nogpu");
 
+  if (words.size() > 1 && words[1] == "__complete") {
+    printCompletions(grammarOf(app), std::span(words).subspan(2));
+    return EXIT_SUCCESS;
+  }
   respellPruneOptions(words);
   Command foreign = takeForeignWords(app, words);
   try {
@@ -298,6 +328,10 @@ int dispatch(Command words) {
     printEnvironment(chosen, json);
   } else if (*gpusCommand) {
     printGpus(json);
+  } else if (*toolkitCommand) {
+    printToolkit(json);
+  } else if (*completionCommand) {
+    printCompletionScript(shell);
   } else if (*clearCommand) {
     clearCache(json);
   } else if (*cacheCommand) {

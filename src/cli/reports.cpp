@@ -4,6 +4,8 @@
 #include "cli/output.hpp"
 #include "machine/cache.hpp"
 #include "machine/settings.hpp"
+#include "machine/toolkit.hpp"
+#include "toolchain/toolkit_view.hpp"
 
 namespace nogpu::cli {
 namespace {
@@ -52,6 +54,17 @@ void printGpus(bool json) {
                fmt::format("{:.0f} GiB", static_cast<double>(gpu.memoryBytes) / kGiB));
   }
   if (json) printJson(list);
+}
+
+void printToolkit(bool json) {
+  const auto toolkit = machine::findToolkit();
+  if (!toolkit) machine::failWithoutToolkit();
+  const std::string view = toolchain::toolkitView();
+  if (json) {
+    printJson({{"toolkit", toolkit->string()}, {"view", view}});
+  } else {
+    fmt::print("Toolkit: {}\nView:    {}\n", toolkit->string(), view);
+  }
 }
 
 void printCache(bool json) {

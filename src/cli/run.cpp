@@ -2,9 +2,11 @@
 
 #include "cli/checked_run.hpp"
 #include "cli/commands.hpp"
+#include "cli/examples.hpp"
 #include "cli/output.hpp"
 #include "cli/records/recording.hpp"
 #include "machine/settings.hpp"
+#include "machine/toolkit.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "toolchain/program_cache.hpp"
@@ -124,7 +126,14 @@ int run(const toolchain::Variables& chosen, const RunOptions& options, std::vect
 int nvcc(std::vector<std::string> arguments) {
   choose({});
   toolchain::setVariables(toolchain::takeoverVariables());
+  if (arguments == Command{"--help"} || arguments == Command{"-h"}) {
+    if (machine::findToolkit()) runAndWait({toolchain::realTool("nvcc"), "--help"});
+    fmt::print("`nogpu nvcc` takes nvcc's options. It links the shared runtime and keeps PTX.\n\n{}\n",
+               examplesOf("nogpu nvcc"));
+    return EXIT_SUCCESS;
+  }
   arguments.insert(arguments.begin(), toolchain::realTool("nvcc"));
+  toolchain::explainMissingHostCompiler(arguments);
   return toolchain::become(arguments);
 }
 

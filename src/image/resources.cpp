@@ -5,6 +5,7 @@
 #include "image/image.hpp"
 #include "image/ptx_header.hpp"
 #include "machine/cache.hpp"
+#include "machine/toolkit.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
@@ -35,8 +36,9 @@ std::optional<KernelResources> assemble(Command ptxas, std::string_view ptx, std
 std::optional<KernelResources> askAssembler(const Selection& code, std::string_view ptx,
                                             std::string_view kernel, int sm) {
   const machine::Target target{sm, ptxTarget(ptx).value_or(machine::Target{}).kind};
-  std::error_code ignored;
-  Command ptxas{fs::canonical(installRoot() / "cuda/libexec/ptxas", ignored), "-arch=" + targetName(target)};
+  const auto toolkit = machine::findToolkit();
+  if (!toolkit) return std::nullopt;
+  Command ptxas{*toolkit / "bin/ptxas", "-arch=" + targetName(target)};
   ptxas.push_back(code.ptx.size() > 1 ? "--compile-only" : fmt::format("--entry={}", kernel));
   if (code.registerLimit != 0) ptxas.push_back(fmt::format("-maxrregcount={}", code.registerLimit));
 

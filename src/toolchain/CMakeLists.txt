@@ -4,4 +4,5 @@ target_link_libraries(nogpu_toolchain PUBLIC nogpu_image nogpu_tile)
 add_subdirectory(jit)
 configure_file(sitecustomize.py "${CMAKE_BINARY_DIR}/python/sitecustomize.py" COPYONLY)
 configure_file(nogpu.py "${CMAKE_BINARY_DIR}/python/nogpu.py" COPYONLY)
-include(ToolkitView.cmake)
+# See machine/toolkit.cpp. This file is not installed.
+file(GENERATE OUTPUT "${CMAKE_BINARY_DIR}/lib/toolkit-path" CONTENT "${NOGPU_TOOLKIT}")

@@ -61,9 +61,12 @@ std::vector<std::string> rpathFolders(const fs::path& program) {
 
 Variables takeoverVariables() {
   const fs::path view = toolkitView();
+  std::vector<std::string> libraries{installRoot() / "lib", view / "lib"};
+  if (!fs::exists(installRoot() / "lib/libcuda.so"))
+    libraries.insert(libraries.begin() + 1, view / kPlainNamesFolder);
   return {
       prepended("PATH", {view / "bin"}, "/usr/bin:/bin"),
-      prepended("LD_LIBRARY_PATH", {installRoot() / "lib", view / "lib"}),
+      prepended("LD_LIBRARY_PATH", libraries),
       prepended("PYTHONPATH", {installRoot() / "python"}),
       {"CUDA_HOME", view},
       {"CUDA_PATH", view},

@@ -13,6 +13,7 @@
 #include "support/files.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
+#include "support/progress.hpp"
 #include "toolchain/arguments.hpp"
 #include "toolchain/tools.hpp"
 
@@ -166,6 +167,8 @@ Compilation compileCached(const std::vector<std::string>& arguments, const machi
   if (isCurrent(cache.find(kSection, manifestKey(key)).value_or("")))
     return {EXIT_SUCCESS, programIn(cache, key, name)};
 
+  explainMissingHostCompiler(command);
+  const Progress progress("compiling " + arguments.front());
   const TemporaryFolder work;
   const std::string sources = sourceManifest(command, work);
   const fs::path linked = work.path() / "program";

@@ -2,11 +2,12 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
 #include "machine/settings.hpp"
-#include "support/files.hpp"
+#include "machine/toolkit.hpp"
 #include "support/log.hpp"
 #include "toolchain/arguments.hpp"
 #include "toolchain/keep_ptx.hpp"
@@ -16,9 +17,28 @@
 namespace nogpu::toolchain {
 namespace fs = std::filesystem;
 
-fs::path toolkitView() { return installRoot() / "cuda"; }
+fs::path realTool(std::string_view name) {
+  if (!fs::exists(toolkitView() / machine::kToolkitLink)) machine::failWithoutToolkit();
+  return toolkitView() / "libexec" / name;
+}
 
-fs::path realTool(std::string_view name) { return toolkitView() / "libexec" / name; }
+void explainMissingHostCompiler(const Command& arguments) {
+  if (std::getenv("NVCC_CCBIN") != nullptr || (findInPath("gcc") && findInPath("g++"))) return;
+  Command words = expandOptionsFiles(arguments);
+  for (const char* name : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"}) {
+    if (const char* flags = std::getenv(name))
+      std::ranges::move(splitResponseFile(flags), std::back_inserter(words));
+  }
+  for (const std::string& word : words) {
+    for (const char* option :
+         {"-ccbin", "--compiler-bindir", "--version", "-V", "--help", "-h", "--list-gpu"}) {
+      if (word.starts_with(option)) return;
+    }
+  }
+  log("nvcc needs a host compiler, and PATH lacks gcc or g++. Install them (`apt install g++`, `dnf install "
+      "gcc-c++`), "
+      "or name another with -ccbin or NVCC_CCBIN");
+}
 
 std::optional<fs::path> findInPath(std::string_view name) {
   const char* folders = std::getenv("PATH");
@@ -47,12 +67,13 @@ std::optional<int> runAsTool(Command command) {
     return EXIT_SUCCESS;
   }
   if (name == "tileiras") return runTileAssembler(std::move(command));
+  if (name != "nvcc" && name != "nvlink" && name != "ptxas" && name != "fatbinary") return std::nullopt;
   command[0] = realTool(name);
-  if (name == "nvcc") return become(command);
   if (name == "nvlink") return runDeviceLinker(command);
   if (name == "ptxas") return runAssembler(command);
   if (name == "fatbinary") return runFatbinary(command);
-  return std::nullopt;
+  explainMissingHostCompiler(command);
+  return become(command);
 }
 
 }  // namespace nogpu::toolchain

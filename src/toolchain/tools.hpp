@@ -6,12 +6,15 @@
 #include <string_view>
 
 #include "support/process.hpp"
+#include "toolchain/toolkit_view.hpp"
 
 namespace nogpu::toolchain {
 
-// The toolkit as builds see it (ToolkitView.cmake), and NVIDIA's own program behind one of its wrappers.
-std::filesystem::path toolkitView();
+// NVIDIA's own program behind one of the view's wrappers. Throws Error if there is no toolkit.
 std::filesystem::path realTool(std::string_view name);
+
+// Says how to get a host compiler, if nvcc will look for one with these arguments and find none.
+void explainMissingHostCompiler(const Command& arguments);
 
 // The first program of this name in PATH that is not one of nogpu's wrappers.
 std::optional<std::filesystem::path> findInPath(std::string_view name);

@@ -10,6 +10,7 @@
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/process.hpp"
+#include "support/progress.hpp"
 #include "support/text.hpp"
 #include "toolchain/arguments.hpp"
 #include "toolchain/tools.hpp"
@@ -23,6 +24,7 @@ using Kind = image::FatbinEntry::Kind;
 // Returns what it printed.
 std::string runTool(const Command& command, const TemporaryFolder& folder) {
   const fs::path log = folder.path() / "log";
+  const Progress progress("running " + fs::path(command[0]).filename().string());
   const int status = runAndWait(command, log);
   std::string said = readFile(log).value_or("");
   if (status != EXIT_SUCCESS)
@@ -102,6 +104,7 @@ std::string assemble(const image::FatbinEntry& source, machine::Target target, b
 }
 
 std::string compileForHost(const image::FatbinEntry& source) {
+  const Progress progress("compiling " + targetName(source.target) + " code for this processor");
   // Most GPUs share their code.
   std::map<std::string, std::shared_ptr<const ptx::Program>> programs;
   for (const machine::GpuProfile& gpu : machine::gpuProfiles()) {

@@ -12,6 +12,7 @@
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/log.hpp"
+#include "support/progress.hpp"
 #include "support/text.hpp"
 #include "toolchain/arguments.hpp"
 
@@ -240,12 +241,16 @@ int matrix(const toolchain::Variables& chosen, const MatrixOptions& options, std
   toolchain::setVariables(chosen);
   unsetenv("NOGPU_REAL");
   std::vector<Cell> cells = planCells(options);
+  const auto total = std::ranges::count_if(cells, &std::string::empty, &Cell::reason);
+  int started = 0;
   for (Cell& cell : cells) {
     if (!cell.reason.empty()) continue;
+    const std::string label = fmt::format("[{}/{}] {}", ++started, total, cell.name());
+    const Progress progress(label + ": running");
     runCell(cell, options, words);
     if (const int signal = cell.ending.interruption; signal != 0)
       return endLike({.status = EXIT_FAILURE, .signal = signal});
-    if (isatty(STDERR_FILENO) != 0) log("{}: {}", cell.name(), cell.brief);
+    if (isatty(STDERR_FILENO) != 0) log("{}: {}", label, cell.brief);
   }
   const std::string baseline = compareCells(cells);
   publishCells(cells, baseline, words, options.report);

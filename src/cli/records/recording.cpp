@@ -52,6 +52,7 @@ void Recording::watch(Supervision& how) {
   if (platform_.probed) {
     fs::create_symlink(libraries / "libnogpu-recorder.so", folder_.path() / "libcuda.so.1");
     fs::create_symlink(libraries / "libnogpu-recorder.so", folder_.path() / "libcuda.so");
+    fs::create_symlink(libraries, folder_.path() / "nogpu");  // its RUNPATH has $ORIGIN/nogpu
     fs::create_symlink(platform_.probed->library, folder_.path() / "libnogpu-real-driver.so");
     const char* others = std::getenv("LD_LIBRARY_PATH");
     const bool hasOthers = others != nullptr && *others != '\0';

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "toolchain/tools.hpp"
+#include "machine/toolkit.hpp"
 
 namespace nogpu::toolchain {
 namespace {
@@ -20,7 +20,7 @@ using AnyFunction = Word(Word, Word, Word, Word, Word, Word);
 
 const NvidiaLibrary& wrapped() {
   static const auto* const library = new NvidiaLibrary(
-      requestedPath != nullptr ? requestedPath.load() : toolkitView() / "lib" / NOGPU_SONAME);
+      requestedPath != nullptr ? requestedPath.load() : machine::toolkitLibrary(NOGPU_SONAME));
   return *library;
 }
 

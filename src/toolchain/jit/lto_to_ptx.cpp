@@ -10,9 +10,9 @@
 #include <sstream>
 
 #include "image/bytes.hpp"
+#include "machine/toolkit.hpp"
 #include "support/error.hpp"
 #include "toolchain/jit/forwarding.hpp"
-#include "toolchain/tools.hpp"
 
 namespace nogpu::toolchain {
 namespace {
@@ -86,7 +86,7 @@ std::string compileKeeper(const Names& functions, machine::Target target) {
   source += fmt::format("__device__ void (*{}[])() = {{{}}};\n", kKeeper, addresses);
 
   const std::filesystem::path beside = wrapped().path().parent_path() / "libnvrtc.so.13";
-  const NvidiaLibrary nvrtc(exists(beside) ? beside : toolkitView() / "lib" / beside.filename());
+  const NvidiaLibrary nvrtc(exists(beside) ? beside : machine::toolkitLibrary("libnvrtc.so.13"));
   const auto check = [](nvrtcResult result) {
     if (result == NVRTC_SUCCESS) return;
     fail(CUDA_ERROR_NO_BINARY_FOR_GPU, "cannot keep the LTO-IR functions that PTX calls (NVRTC error {})",
