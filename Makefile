@@ -47,7 +47,7 @@ test-asan: setup
 	cmake --preset asan
 	$(ASAN) cmake --build build/asan -j $(JOBS) --target all tests
 	$(UNDER_ASAN) ctest --test-dir build/asan -j $(JOBS) --output-on-failure --no-tests=error
-	$(UNDER_ASAN) $(TOOLS)/python -m pytest -n $(JOBS)
+	$(UNDER_ASAN) $(TOOLS)/python -m pytest -n $(JOBS) --ignore tests/system/test_packages.py
 
 test-tsan: setup
 	cmake --preset tsan

@@ -38,7 +38,9 @@ class Cache {
   std::optional<std::string> find(std::string_view section, const std::string& key) const;
   // These throw Error, which names the folder and the cause.
   void store(std::string_view section, const std::string& key, std::string_view contents) const;
-  // Gives the section's folder, which only this user can open, once `bytes` more fit within the size limit.
+  // Gives the section's folder, which only this user can open.
+  std::filesystem::path openSection(std::string_view section) const;
+  // The same, once `bytes` more fit within the size limit.
   std::filesystem::path makeRoom(std::string_view section, std::uint64_t bytes) const;
 
   const std::filesystem::path& folder() const { return folder_; }
@@ -47,7 +49,6 @@ class Cache {
 
  private:
   bool isPrivate(std::string_view section) const;
-  std::filesystem::path openSection(std::string_view section) const;
   // Drops the least recently used entries, and gives the bytes that are left.
   std::uint64_t trim(std::uint64_t mostBytes) const;
 

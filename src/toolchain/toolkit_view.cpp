@@ -8,6 +8,7 @@
 #include <cstring>
 #include <map>
 
+#include "machine/cache.hpp"
 #include "machine/settings.hpp"
 #include "machine/toolkit.hpp"
 #include "support/error.hpp"
@@ -183,23 +184,7 @@ std::optional<fs::path> viewOfThisWrapper() {
   return view;
 }
 
-fs::path viewInCache(const std::optional<fs::path>& toolkit) {
-  const fs::path cache = machine::readSettings().cacheDirectory;
-  // It goes into PATH, and nvcc passes it through a shell.
-  if (const char* bad = std::strpbrk(cache.c_str(), ":\"$`\\\n")) {
-    fail(CUDA_ERROR_INVALID_VALUE,
-         "nvcc cannot work from the cache folder {}, whose path has a '{}'. Set NOGPU_CACHE_DIR to another",
-         cache.string(), *bad);
-  }
-  const std::string key = contentHash(installRoot().string() + '\0' + toolkit.value_or("").string());
-  return fs::weakly_canonical(cache) / "toolkits" / key.substr(0, 16) / "cuda";
-}
-
-fs::path prepareView() {
-  if (auto view = viewOfThisWrapper()) return *view;
-  const auto toolkit = machine::findToolkit();
-  fs::path view =
-      toolkit && toolkit == machine::configuredToolkit() ? installRoot() / "cuda" : viewInCache(toolkit);
+fs::path prepareAt(fs::path view, const std::optional<fs::path>& toolkit) {
   Contents contents;
   addOwnFiles(contents, view);
   if (toolkit) addToolkit(contents, view, *toolkit);
@@ -211,6 +196,31 @@ fs::path prepareView() {
          view.string(), error.code().message());
   }
   return view;
+}
+
+// Builds remember this path, so the cache neither trims nor clears its section.
+fs::path prepareInCache(const fs::path& cache, const std::optional<fs::path>& toolkit) {
+  // It goes into PATH, and nvcc passes it through a shell.
+  if (const char* bad = std::strpbrk(cache.c_str(), ":\"$`\\\n")) {
+    fail(CUDA_ERROR_INVALID_VALUE,
+         "nvcc cannot work from the cache folder {}, whose path has a '{}'. Set NOGPU_CACHE_DIR to another",
+         cache.string(), *bad);
+  }
+  const std::string key = contentHash(installRoot().string() + '\0' + toolkit.value_or("").string());
+  const fs::path section = fs::canonical(machine::Cache(cache).openSection("toolkits"));
+  return prepareAt(section / key.substr(0, 16) / "cuda", toolkit);
+}
+
+fs::path prepareView() {
+  if (auto view = viewOfThisWrapper()) return *view;
+  const auto toolkit = machine::findToolkit();
+  if (toolkit && toolkit == machine::configuredToolkit()) return prepareAt(installRoot() / "cuda", toolkit);
+  try {
+    return prepareInCache(machine::readSettings().cacheDirectory, toolkit);
+  } catch (const Error&) {
+    // A cache that cannot hold the view need not stop a run.
+    return prepareInCache(machine::spareCacheFolder(), toolkit);
+  }
 }
 
 }  // namespace

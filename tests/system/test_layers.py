@@ -15,7 +15,12 @@ def test_the_source_keeps_the_order():
 
 @pytest.mark.parametrize(
     ("layer", "included"),
-    [("device", '"driver/a.hpp"'), ("check", '"mps/a.hpp"'), ("device", "<llvm/IR/Module.h>"), ("ptx", '"../cli/a.hpp"')],
+    [
+        ("device", '"driver/a.hpp"'),
+        ("check", '"mps/a.hpp"'),
+        ("device", "<llvm/IR/Module.h>"),
+        ("ptx", '"../cli/a.hpp"'),
+    ],
 )
 def test_an_include_against_the_order_is_found(tmp_path, layer, included):
     (tmp_path / "src" / layer).mkdir(parents=True)
