@@ -1,4 +1,4 @@
-"""Sends each marked test to a worker for its machine, because a process keeps the machine that it began with."""
+"""Sends each marked test to a worker for its machine, since a process keeps the one that it began with."""
 
 from __future__ import annotations
 

@@ -92,7 +92,7 @@ class Service:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self) -> Generator[None, None, None]:
-        """Leaves the reports, the temporary folder, the terminal and the choice of tests to the first pytest."""
+        """Leaves reports, the temporary folder, the terminal and the choice of tests to the first pytest."""
         vars(self.config.option).update(
             basetemp=os.path.join(self.folder, "tmp"),
             xmlpath=None,

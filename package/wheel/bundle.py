@@ -1,6 +1,6 @@
 """Copies the shared libraries that an installation of nogpu needs into it, with their licences.
 
-auditwheel cannot do this for files outside site-packages. Each copy gets a name of its own, because the folder
+auditwheel cannot do this for files outside site-packages. Each copy gets a name of its own, since the folder
 is on LD_LIBRARY_PATH, where libzstd.so.1 would replace that of every program under `nogpu run`.
 """
 

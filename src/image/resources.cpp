@@ -45,6 +45,7 @@ std::optional<KernelResources> askAssembler(const Selection& code, std::string_v
   std::string key = contentHash(ptx) + std::string(kernel);
   for (const std::string& word : ptxas) key += ' ' + word;
   // A toolkit can be upgraded in place.
+  std::error_code ignored;
   key = contentHash(key + std::to_string(fs::file_size(ptxas.front(), ignored)));
   const machine::Cache cache;
   KernelResources known;

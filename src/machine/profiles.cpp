@@ -22,12 +22,12 @@ constexpr std::array<GpuProfile, 7> kGpus{{
 }};
 
 constexpr std::array<DriverProfile, 6> kDrivers{{
-  {580, "580.65.06", 13000, 90, MpsLevel::Basic},
-  {590, "590.44.01", 13010, 91, MpsLevel::Partitions},
-  {595, "595.45.04", 13020, 92, MpsLevel::Partitions},
-  {610, "610.43.02", 13030, 93, MpsLevel::ContainedFaults},
+  {580, "580.65.06", 13000, 90},
+  {590, "590.44.01", 13010, 91},
+  {595, "595.45.04", 13020, 92},
+  {610, "610.43.02", 13030, 93},
   {615, "615.71.09", 13040, 94, MpsLevel::Version3},
-  {620, "620.43",    13050, 95, MpsLevel::Weights},
+  {620, "620.43",    13050, 95},
 }};
 // clang-format on
 

@@ -26,15 +26,11 @@ struct GpuProfile {
   std::uint64_t memoryBytes;
 };
 
-// What a driver's MPS has. Each level includes those before it.
-enum class MpsLevel : std::uint8_t { Basic, Partitions, ContainedFaults, Version3, Weights };
-
 struct DriverProfile {
   int branch;                // 620
   std::string_view release;  // "620.43"
   int cudaVersion;           // 13050
   int newestPtx;             // 10 * major + minor
-  MpsLevel mps;
 };
 
 std::span<const GpuProfile> gpuProfiles();

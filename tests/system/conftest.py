@@ -87,3 +87,19 @@ def module_nogpu(tmp_path_factory: pytest.TempPathFactory) -> Nogpu:
 @pytest.fixture(params=["exact", "vector"])
 def engine(request: pytest.FixtureRequest) -> str:
     return str(request.param)
+
+
+@pytest.fixture(scope="session")
+def mps_client(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("mps")
+    source = Path(__file__).with_name("mps_client.cu")
+    return Nogpu(folder, folder / "cache").build(source, "-arch=sm_80", "-std=c++20", "-lcuda")
+
+
+@pytest.fixture
+def mps(nogpu: Nogpu, mps_client: Path):
+    from mps_daemon import Mps  # which imports this file
+
+    daemon = Mps(nogpu, mps_client)
+    yield daemon
+    daemon.close()

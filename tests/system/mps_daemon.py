@@ -15,6 +15,10 @@ from conftest import Argument, Nogpu, Result
 CONTROL = "nvidia-cuda-mps-control"
 PATIENCE_SECONDS = 60
 H100_SMS = set(range(132))
+H100_MIB = 81007
+USABLE_MIB = 81006  # in whole pages
+PERCENTAGE = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"
+UID = os.geteuid()
 
 OUT_OF_MEMORY = 2
 ILLEGAL_ADDRESS = 700
@@ -176,3 +180,36 @@ class Mps:
         if self.pid is not None:
             with contextlib.suppress(ProcessLookupError):
                 self.signal(signal.SIGKILL)
+
+
+def partition(name: str, chunks: int, options: str = "") -> str:
+    """The commands for a partition of server s, and a namespace of the same name that is bound to it."""
+    return f"""sm-partition create {name} --server=s --device=0 --chunks={chunks} {options}
+        namespace create {name} --server=s
+        namespace set {name} --server=s --device=0 --sm-partition={name}"""
+
+
+def slices(mps: Mps) -> dict[str, dict[str, int]]:
+    rows = mps.rows("scheduler list")
+    return {row["server"]: {key: int(value) for key, value in row.items() if value.isdigit()} for row in rows}
+
+
+def weighted_pair(mps: Mps, base: str = "long") -> tuple[Client, Client]:
+    mps.start_v3(
+        f"compute-policy set --timeslice={base}",
+        *(
+            f"server create {name}\nserver set {name} --timeslice-pct={weight}"
+            for name, weight in [("a", 25), ("b", 75)]
+        ),
+    )
+    return mps.attach("a"), mps.attach("b")
+
+
+def borrower_and_lender(mps: Mps) -> Client:
+    """Gives the borrower's client, which has 8 SMs and may borrow 120 from namespace s/lender."""
+    mps.start_v3(
+        "server create s",
+        partition("borrower", 1, "--max-chunks=unlimited"),
+        partition("lender", 15, "--shareable=true"),
+    )
+    return mps.attach("s/borrower")

@@ -79,7 +79,8 @@ def test_a_damaged_program_is_built_again(nogpu):
 def test_a_full_disk_costs_only_time(nogpu, program):
     nogpu.cache.mkdir()
     nogpu.write("hello.cu", HELLO)
-    script = """mount -t tmpfs -o size=64k none cache && { cat /dev/zero > cache/filler 2> /dev/null; true; } &&
+    script = """mount -t tmpfs -o size=64k none cache &&
+        { cat /dev/zero > cache/filler 2> /dev/null; true; } &&
         "$0" run "$1" kernels 0 3 && "$0" run hello.cu && find cache -type f -size +0"""
     result = nogpu.execute(
         "unshare", "-rm", "sh", "-c", script, nogpu.path, program, env={"TMPDIR": str(nogpu.folder)}

@@ -1,4 +1,4 @@
-"""The wheel and the .deb that `make wheel deb` left, and `cmake --install`, each used outside the checkout."""
+"""The packages that `make wheel deb` left, and `cmake --install`, each used outside the checkout."""
 
 import os
 import re
