@@ -205,6 +205,16 @@ const BlockChecker::Target* BlockChecker::locate(const Party& user, Space space,
   return locateGlobal(user, address, size, target) ? &(cached = target) : nullptr;
 }
 
+bool BlockChecker::followsRepeatOf(Stamp original, std::uint64_t address) {
+  constexpr std::ptrdiff_t kMostSearched = 4096;
+  const auto& stores = repeatedStoresNear(address);
+  return std::any_of(stores.rbegin(), stores.rbegin() + std::min(std::ssize(stores), kMostSearched),
+                     [&](const RepeatedStore& store) {
+                       return store.address == address && store.original == original &&
+                              order_.isOrdered(thread(), store.own);
+                     });
+}
+
 void BlockChecker::noteConflict(const Target& target, const Conflict& conflict, std::uint64_t address) {
   const Stamp earlier = conflict.earlier.stamp;
   const Stamp later = conflict.later.access.stamp;
@@ -216,10 +226,7 @@ void BlockChecker::noteConflict(const Target& target, const Conflict& conflict, 
   }
   if (!conflict.isOrdered && !earlier.writes() && order_.hasSeenReadEnd(thread(), earlier)) return;
   // It reads its own value, which the other store also had.
-  const auto [repeatedAt, repeat] = repeatedStores_[address / kWordBytes % repeatedStores_.size()];
-  if (!later.writes() && repeatedAt == address && order_.holds(repeat.actor()) &&
-      order_.isOrdered(thread(), repeat))
-    return;
+  if (!later.writes() && followsRepeatOf(earlier, address)) return;
   // Libraries send the values that they do not want to one spare place.
   if (target.shared != nullptr && earlier.writes() && later.writes() && !earlier.isStrong() &&
       !later.isStrong() && order_.holds(earlier.actor()) && order_.holds(later.actor()) &&
@@ -256,15 +263,19 @@ void BlockChecker::judgeDisputed(const Target& target, std::uint64_t address, st
       part.marks = (access.marks & Access::kThroughAlias) | bytesWithin(word, offset, offset + size);
     const std::uint64_t first = std::max(word, offset);
     const std::uint64_t count = std::min<std::uint64_t>(size, kWordBytes);
+    Stamp original;
     const auto races = [&](Stamp other) {
+      original = other;
       return operation_.actors.holds(other.actor()) && !isOrdered(other) &&
              (!facts_.copiesAsynchronously || operation_.locate(other.actor()).plane == Plane::Thread);
     };
     if (value != nullptr && history.holdsWrite(part.marks, races) &&
         std::equal(target.bytes + first, target.bytes + first + count, value + (first - offset))) {
       isContested = true;
-      repeatedStores_[(target.origin + first) / kWordBytes % repeatedStores_.size()] = {target.origin + first,
-                                                                                        stamp};
+      auto& stores = repeatedStoresNear(target.origin + first);
+      if (stores.empty() || stores.back().own != stamp || stores.back().address != target.origin + first)
+        stores.push_back({target.origin + first, stamp, original});
+      hasRepeatedStores_ = true;
       return;
     }
     history.add(part, isOrdered, [&](const Access& earlier, bool ordered) {

@@ -95,6 +95,9 @@ void BlockChecker::beginBlock(std::uint64_t cluster) {
   order_.begin(first + (context_.clusterRank * context_.blockSize.count()), kernel_.before);
   if (generation_ != Memory::generation()) forgetTargets();
   if (!released_.empty()) released_.clear();
+  if (std::exchange(hasRepeatedStores_, false)) {
+    for (auto& stores : repeatedStores_) stores.clear();
+  }
   if (!unwrittenLoads_.empty()) unwrittenLoads_.clear();
   if (!storedUnwritten_.empty()) storedUnwritten_.clear();
   blamedSite_ = Access::kNoSite;

@@ -32,10 +32,10 @@ std::string deedOf(const Party& party) {
                                      "a volatile",
                                      "a"};
   const bool isCopy = party.isKernel() && party.position().plane != Plane::Thread;
-  return fmt::format("{} {}{}",
-                     isCopy ? "an asynchronous copy's" : kKinds[static_cast<unsigned>(stamp.strength())],
-                     stamp.writes() ? "write" : "read",
-                     (party.access.marks & Access::kThroughAlias) != 0 ? " through a multicast address" : "");
+  return fmt::format(
+      "{} {}{}", isCopy ? "an asynchronous copy's" : kKinds[static_cast<unsigned>(stamp.strength())],
+      stamp.writes() ? "write" : "read",
+      (party.access.marks & Access::kThroughAlias) != 0 ? " through a multicast address or endpoint" : "");
 }
 
 Side describeThread(const Party& party, std::string_view deed) {

@@ -1,13 +1,12 @@
 #include "machine/machine_file.hpp"
 
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <array>
 
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
+#include "support/toml.hpp"
 
 namespace nogpu::machine {
 namespace {
@@ -37,13 +36,13 @@ std::string textOf(const toml::key& key, const toml::node& value) {
   reject(key.source(), fmt::format("'{}' must be a whole number, or a name in quotes", key.str()));
 }
 
-toml::table parseToml(std::string_view text) {
+toml::table parseOrReject(std::string_view text) {
   if (text.size() > kMostMachineFileBytes)
     fail(CUDA_ERROR_INVALID_VALUE, "it is larger than {} bytes", kMostMachineFileBytes);
   if (text.find('\0') != std::string_view::npos)
     fail(CUDA_ERROR_INVALID_VALUE, "it is not UTF-8 text, which TOML must be");
   try {
-    return toml::parse(text);
+    return parseToml(text);
   } catch (const toml::parse_error& error) {
     reject(error.source(),
            fmt::format("it is not TOML, in which a line reads gpu = \"h100\" ({})", error.description()));
@@ -53,7 +52,7 @@ toml::table parseToml(std::string_view text) {
 }  // namespace
 
 MachineFile parseMachineFile(std::string_view text) {
-  const toml::table table = parseToml(text);
+  const toml::table table = parseOrReject(text);
   // First, because a later version may have other keys.
   for (const auto& [key, value] : table) {
     if (keyName(key) == "version" && normalized(textOf(key, value)) != std::to_string(kMachineFileVersion)) {

@@ -12,7 +12,6 @@ target_link_libraries(nogpu_mps_daemon PUBLIC nogpu_mps_wire)
 target_compile_options(nogpu_mps_daemon PRIVATE -Og "SHELL:-Xclang -fno-pch-timestamp")
 target_precompile_headers(nogpu_mps_daemon PRIVATE <cuda.h> <fmt/format.h> <algorithm> <bitset> <chrono>
   <filesystem> <functional> <map> <set> <span>)
-set_source_files_properties(daemon/config.cpp PROPERTIES COMPILE_DEFINITIONS TOML_ENABLE_FORMATTERS=0)
 
 add_executable(nvidia-cuda-mps-control control/main.cpp)
 target_link_libraries(nvidia-cuda-mps-control PRIVATE nogpu_mps_daemon)

@@ -215,11 +215,15 @@ fs::path prepareView() {
   if (auto view = viewOfThisWrapper()) return *view;
   const auto toolkit = machine::findToolkit();
   if (toolkit && toolkit == machine::configuredToolkit()) return prepareAt(installRoot() / "cuda", toolkit);
+  const fs::path cache = machine::readSettings().cacheDirectory;
+  const fs::path spare = machine::spareCacheFolder();
+  // Few Makefiles quote CUDA_HOME.
+  const auto hasSpace = [](const fs::path& path) { return path.native().find(' ') != std::string::npos; };
   try {
-    return prepareInCache(machine::readSettings().cacheDirectory, toolkit);
+    return prepareInCache(hasSpace(cache) && !hasSpace(spare) ? spare : cache, toolkit);
   } catch (const Error&) {
     // A cache that cannot hold the view need not stop a run.
-    return prepareInCache(machine::spareCacheFolder(), toolkit);
+    return prepareInCache(spare, toolkit);
   }
 }
 

@@ -9,7 +9,8 @@
 using namespace nogpu;
 
 void fuzz(std::string_view bytes) {
-  require(!machine::unsealEntry("a key that no seed has", bytes));
+  if (const auto contents = machine::unsealEntry("key", bytes))
+    require(machine::sealEntry("key", *contents) == bytes);
   std::string sealed = machine::sealEntry("key", bytes);
   require(machine::unsealEntry("key", sealed) == bytes);
   require(!machine::unsealEntry("another key", sealed));

@@ -11,7 +11,7 @@ void fuzz(std::string_view bytes) {
   accepts([&] { machine::parseMachineFile(bytes); });
   accepts([&] {
     check::Finding finding{};
-    finding.sides.push_back({.owner = "void reduce<int>(int*)", .place = "src/reduce.cu:12"});
+    finding.sides.push_back({.place = "src/reduce.cu:12", .owner = "void reduce<int>(int*)"});
     check::Suppressions(bytes, "file").silences(finding);
   });
   const auto words = toolchain::splitResponseFile(bytes);

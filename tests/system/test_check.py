@@ -111,7 +111,7 @@ def test_the_report_is_sarif(run, module_nogpu):
 
     run("noBarrier", "--check-report", "found.sarif", twin=True, status=0)
     assert json.loads((module_nogpu.folder / "found.sarif").read_text())["runs"][0]["results"] == []
-    assert "no/found.sarif" in run("noBarrier", "--check-report", "no/found.sarif", status=2).stderr
+    assert "race/found.sarif" in run("noBarrier", "--check-report", "race/found.sarif", status=2).stderr
 
 
 @pytest.mark.parametrize(

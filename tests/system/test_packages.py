@@ -85,7 +85,8 @@ def test_the_wheel_runs_a_file_for_any_user(wheel, home):
     assert (path / ".cache/nogpu/kernels").exists() == (home == "writable")
 
 
-def test_the_wheel_builds_and_tests_a_project(wheel):
+def test_the_wheel_builds_and_tests_a_project(wheel, tmp_path):
+    wheel.environment["TMPDIR"] = str(tmp_path)
     shutil.copytree(Path(__file__).parent / "project", wheel.folder, dirs_exist_ok=True)
     assert wheel.run("make", "-s").stdout == "sum 1570\nNVIDIA H100 80GB HBM3\n"
     assert wheel.run("--check", "./app").stderr == ""

@@ -162,7 +162,8 @@ void StrandTask::completeMeetings(std::uint32_t candidates) {
 std::uint32_t StrandTask::converge(unsigned site, std::uint32_t lanes) {
   strand().result = lanes << firstLane();
   if (seeded_) {
-    mayEndByItself_ = mayEndByItself_ || !std::exchange(strand().isStuck, false);
+    mayEndByItself_ = mayEndByItself_ || strand().idleAccesses == 0;
+    if (strand().idleAccesses != 0) --strand().idleAccesses;
     makeReady(*warp_, bit(strandIndex_));
   } else if (warp_->ready == 0 && warp_->converging == 0) {
     return strand().result;
@@ -194,7 +195,7 @@ void StrandTask::releaseConverged() {
 void StrandTask::poll(unsigned site, std::uint32_t iteration, bool futile) {
   advanced_ = advanced_ || iteration == 0;
   mayEndByItself_ = mayEndByItself_ || !futile;
-  strand().isStuck = futile;
+  strand().idleAccesses = futile ? std::numeric_limits<std::uint8_t>::max() : 0;
   waitIn(warp_->polling, site);
   pollingWarps_ |= warpBit(*warp_);
   suspend();

@@ -26,7 +26,7 @@ class StrandTask final : public BlockTask {
     std::uint32_t lanes = 0;  // of the warp
     std::uint32_t site = 0;
     std::uint32_t result = 0;
-    bool isStuck = false;  // its next access only looks again at what it waits for
+    std::uint8_t idleAccesses = 0;  // how many more may belong to the futile trip that it has begun
     std::uint8_t barrier = 0;
     abi::BarrierOp barrierOp = abi::BarrierOp::Sync;
   };

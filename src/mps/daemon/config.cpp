@@ -1,9 +1,8 @@
 // A config file becomes v3 commands, so that both follow the same rules.
-#include <toml++/toml.h>
-
 #include <algorithm>
 
 #include "mps/daemon/commands.hpp"
+#include "support/toml.hpp"
 
 namespace nogpu::mps {
 namespace {
@@ -161,7 +160,7 @@ class Config {
 void applyConfig(State& state, std::string_view text, const std::string& name) {
   toml::table root;
   try {
-    root = toml::parse(text);
+    root = parseToml(text);
   } catch (const toml::parse_error& error) {
     refuse("{}:{}: {}", name, error.source().begin.line, error.description());
   }

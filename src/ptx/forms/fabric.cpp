@@ -11,10 +11,8 @@ constexpr auto kGroups = std::to_array<ModifierGroup>({
   {"units",     "mbarrier::complete_tx::16B"},
   {"report",    "mbarrier::report::fabric"},
   {"counted",   "counted::bytes"},
-  {"hint",      "L2::cache_hint@0/94"},
+  {"hint",      "L2::cache_hint"},
 });
-
-constexpr std::string_view kNarrowTargets = "100f 110f 120a 121a";
 
 // An address with more inside its brackets is a handle: an endpoint's id and an offset.
 constexpr auto kForms = std::to_array<Form>({
@@ -26,9 +24,9 @@ constexpr auto kForms = std::to_array<Form>({
   {"fabric", "try_pullred async multimem shared::cta $signal $report [relaxed] [sys] $bool b32|b64 sync", "[] [,u64] u32 [] #b32", {100, 93}},
   {"fabric", "try_pullred async multimem shared::cta $signal $report [relaxed] [sys] min|max $long|f16|bf16 sync", "[] [,u64] u32 [] #b32", {100, 93}},
   {"fabric", "try_pullred async multimem shared::cta $signal $report [relaxed] [sys] add u32|u64|f16|bf16|f32 sync", "[] [,u64] u32 [] #b32", {100, 93}},
-  {"fabric", "try_pullred async multimem shared::cta $signal $report [relaxed] [sys] min|max e4m3|e5m2 sync", "[] [,u64] u32 [] #b32", {100, 93, kNarrowTargets}},
-  {"fabric", "try_pullred async multimem shared::cta $signal $report [relaxed] [sys] add acc::f16 e4m3|e5m2 sync", "[] [,u64] u32 [] #b32", {100, 93, kNarrowTargets}},
-  {"fabric", "try_pullred async multimem shared::cta $signal $report [relaxed] [sys] add acc::f32 f16|bf16 sync", "[] [,u64] u32 [] #b32", {100, 93, kNarrowTargets}},
+  {"fabric", "try_pullred async multimem shared::cta $signal $report [relaxed] [sys] min|max e4m3|e5m2 sync", "[] [,u64] u32 [] #b32", {100, 93, kSince100f}},
+  {"fabric", "try_pullred async multimem shared::cta $signal $report [relaxed] [sys] add acc::f16 e4m3|e5m2 sync", "[] [,u64] u32 [] #b32", {100, 93, kSince100f}},
+  {"fabric", "try_pullred async multimem shared::cta $signal $report [relaxed] [sys] add acc::f32 f16|bf16 sync", "[] [,u64] u32 [] #b32", {100, 93, kSince100f}},
   {"fabric", "try_atom async shared::cta $units $report [$hint] relaxed sys $bool b32|b64", "[,u64] [] [] []", {100, 94}},
   {"fabric", "try_atom async shared::cta $units $report [$hint] relaxed sys exch|cas b32|b64|b128", "[,u64] [] [] []", {100, 94}},
   {"fabric", "try_atom async shared::cta $units $report [$hint] relaxed sys min|max u32|u64|f16x2|bf16x2", "[,u64] [] [] []", {100, 94}},
@@ -42,6 +40,7 @@ constexpr auto kForms = std::to_array<Form>({
 // clang-format on
 
 std::string complete(Spelling& spelling, Dialect /*dialect*/) {
+  if (spelling.has("relaxed") && !spelling.has("sys")) return "needs the scope .sys with .relaxed";
   for (OperandRule& rule : spelling.operands) {
     if (rule.inside.empty()) continue;
     rule.space = StateSpace::Shared;  // an id has 32 bits, as an address there does

@@ -57,6 +57,7 @@ abi::SiteFacts factsOf(const ptx::Spelling& spelling) {
   }
   if (opcode == "fabric") {
     facts.strength = Strength::System;
+    facts.alias = 1;
     // Whoever has seen the counter may read the data.
     releases = spelling.has("counted::bytes");
   }
