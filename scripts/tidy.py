@@ -44,6 +44,13 @@ def cuda_unit(source: Path) -> Unit:
         (blanks / header).touch()
     view = BUILD / "cuda"
     language = ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={view}", "-std=c++20", "-w"]
+    if "this_cluster" in source.read_text():
+        language.append("-D_CG_CLUSTER_INTRINSICS_AVAILABLE")
+    if "ptx::fabric" in source.read_text():
+        # CCCL hides newer instructions from Clang, which here need not compile them.
+        newest = blanks / "newest_ptx.h"
+        newest.write_text("#include <cuda/std/__cccl/ptx_isa.h>\n#define __cccl_ptx_isa 950ULL\n")
+        language += ["-include", str(newest)]
     if "-rdc=true" in source.read_text().partition("\n")[0]:
         language.append("-fgpu-rdc")
     # Named outright, or another toolkit's headers in /usr/local/include would come first.

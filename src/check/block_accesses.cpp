@@ -53,6 +53,7 @@ bool BlockChecker::isShared(std::uint64_t address) const {
 std::vector<abi::NamedRange> BlockChecker::sharedVariables() const {
   if (facts_.isTile) return {{0, context_.sharedBytes, "shared memory"}};
   std::vector<abi::NamedRange> all;
+  all.reserve(facts_.sharedVariables.size() + 2);
   for (const abi::NamedRange& variable : facts_.sharedVariables)
     all.push_back({variable.address, variable.size, "shared variable " + variable.name});
   all.push_back({facts_.dynamicSharedAddress, context_.dynamicSharedBytes, "dynamic shared memory"});

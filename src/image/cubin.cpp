@@ -54,6 +54,7 @@ std::optional<SourceFooter> findFooter(std::string_view cubin) {
 }
 
 void setTableOffset(std::string& cubin, std::uint64_t offset) {
+  readAt<Elf64_Ehdr>(cubin, 0);  // refuses what is too short to have the field
   cubin.replace(offsetof(Elf64_Ehdr, e_shoff), sizeof offset, bytesOf(offset));
 }
 

@@ -6,7 +6,6 @@
 #define EXPLICIT_CLUSTER __cluster_dims__()
 #else
 #define EXPLICIT_CLUSTER
-#define _CG_CLUSTER_INTRINSICS_AVAILABLE  // NOLINT(readability-identifier-naming)
 #endif
 
 #include <cooperative_groups.h>

@@ -267,6 +267,7 @@ void checkPull(const Fabric& fabric, const Model& model) {
   const std::array values{randomValues<T>(), randomValues<T>(), randomValues<T>()};
   std::vector<T> expected;
   for (int gpu = 0; gpu < kGpus; ++gpu) fabric.fill(gpu, kAcross, values[gpu]);
+  expected.reserve(values[0].size());
   for (std::size_t index = 0; index < values[0].size(); ++index)
     expected.push_back(T(model(values[0][index], values[1][index], values[2][index])));
   CHECK_EQ(run<Operation>({fabric.team, kAcross}, Bytes(kBytes)), bytesOf(expected));

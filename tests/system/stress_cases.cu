@@ -102,7 +102,8 @@ const void* mapRepeated(const char* path, long times) {
   auto* start =
       static_cast<char*>(mmap(nullptr, (size * times) + 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   for (long i = 0; i < times; ++i)
-    mmap(start + (i * size), size, PROT_READ, MAP_SHARED | MAP_FIXED, fileno(file), 0);
+    require(mmap(start + (i * size), size, PROT_READ, MAP_SHARED | MAP_FIXED, fileno(file), 0) != MAP_FAILED,
+            "mapping the file");
   std::fclose(file);
   return start;
 }

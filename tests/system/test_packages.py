@@ -89,7 +89,7 @@ def test_the_wheel_builds_and_tests_a_project(wheel, tmp_path):
     wheel.environment["TMPDIR"] = str(tmp_path)
     shutil.copytree(Path(__file__).parent / "project", wheel.folder, dirs_exist_ok=True)
     assert wheel.run("make", "-s").stdout == "sum 1570\nNVIDIA H100 80GB HBM3\n"
-    assert wheel.run("--check", "./app").stderr == ""
+    assert "memory is never freed" in wheel.run("--check", "./app", status=1).stderr
     assert "NVIDIA T4" in wheel.run("--gpu", "t4", "nvidia-smi", "-L").stdout.replace("Tesla", "NVIDIA")
 
 

@@ -32,6 +32,6 @@ inline void forgetFrames(Stack /*stack*/) {}
 
 // The sanitizers' own routines, and the frames that they enlarge, run on the fiber.
 inline constexpr std::size_t kStackBytes =
-    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer) ? 96 * 1024 : 0;
+    std::size_t{96} * 1024 * (__has_feature(address_sanitizer) + __has_feature(thread_sanitizer));
 
 }  // namespace nogpu::device::sanitizer

@@ -153,6 +153,7 @@ CUresult cuLogicalEndpointQuery(CUlogicalEndpointId first, cuuint32_t count, int
   return entry([&] {
     require(count > 0 && ready != nullptr);
     std::vector<std::shared_ptr<LogicalEndpoint>> asked;
+    // NOLINTNEXTLINE(performance-inefficient-vector-operation): the count is not yet known to be sound
     for (cuuint32_t index = 0; index < count; ++index) asked.push_back(endpoints().at(first + index));
     *ready = std::ranges::all_of(asked, [](const auto& each) { return each->team.isComplete(); }) ? 1 : 0;
     if (*ready == 0) return;
