@@ -41,7 +41,7 @@ test-clients: all
 # own poisoning needs an LLVM that was built with it.
 ASAN := ASAN_OPTIONS=detect_leaks=0:allow_user_poisoning=0:handle_segv=0:allocator_may_return_null=1 \
         UBSAN_OPTIONS=print_stacktrace=1
-UNDER_ASAN := $(ASAN) LD_PRELOAD=$(CURDIR)/build/asan/sanitizer.so NOGPU_BUILD_DIR=$(CURDIR)/build/asan
+UNDER_ASAN := $(ASAN) LD_PRELOAD=$(CURDIR)/build/asan/libclang_rt.asan.so NOGPU_BUILD_DIR=$(CURDIR)/build/asan
 
 test-asan: setup
 	cmake --preset asan

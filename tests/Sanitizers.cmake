@@ -17,7 +17,7 @@ if(NOGPU_SANITIZER)
   cmake_path(GET runtime PARENT_PATH runtime_folder)
   # For LD_PRELOAD, since the programs that load the libraries are not built with it.
   file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}")
-  file(CREATE_LINK "${runtime}" "${CMAKE_BINARY_DIR}/sanitizer.so" SYMBOLIC)
+  file(CREATE_LINK "${runtime}" "${CMAKE_BINARY_DIR}/libclang_rt.${NOGPU_SANITIZER}.so" SYMBOLIC)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer")
   add_compile_options(${flags} -Wno-pass-failed)
   add_link_options(${flags} -shared-libsan "LINKER:-rpath,${runtime_folder}")

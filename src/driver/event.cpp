@@ -81,7 +81,7 @@ device::TaskPtr Event::point() const {
   const std::scoped_lock lock(mutex_);
   if (!shared_) return point_;
   const auto execution = owner.context()->execution();
-  const auto watch = std::make_shared<device::Task>(
+  const auto watch = std::make_shared<device::QueuedTask>(
       device::makePoll([execution, shared = shared_, record = shared_->lastRecord()] {
         return shared->isReached(record);
       }),
@@ -105,7 +105,7 @@ device::FileLocator Event::share() {
   if (!shared_) {
     shared_ = std::make_shared<SharedEvent>(device::MemoryFile(sizeof(SharedEvent::Page)));
     const auto follower =
-        std::make_shared<device::Task>(announce(shared_), owner.context()->execution()->kernels, 0);
+        std::make_shared<device::QueuedTask>(announce(shared_), owner.context()->execution()->kernels, 0);
     follower->dependOn(point_);
     follower->release();
   }

@@ -42,6 +42,14 @@ std::string_view measure(const void* image) {
   return text;
 }
 
+// An image with a size has come from a file, whose pointers lead nowhere.
+std::string_view bytesAt(const void* image, std::optional<std::size_t> size) {
+  if (!size) return measure(image);
+  const std::string_view bytes(static_cast<const char*>(image), *size);
+  if (isWrapper(bytes)) failDamaged("it holds a fatbin's wrapper, and not the fatbin");
+  return bytes;
+}
+
 // The wrapper's own fatbin comes first.
 std::vector<std::string_view> fatbinsOf(const Wrapper& wrapper) {
   std::vector<std::string_view> fatbins{measureFatbin(wrapper.fatbin)};
@@ -58,7 +66,7 @@ std::vector<std::string_view> fatbinsOf(std::string_view bundle) {
   std::vector<std::string_view> fatbins;
   std::string_view rest = slice(bundle, sizeof(Bundle), readAt<Bundle>(bundle, 0).size - sizeof(Bundle));
   do {
-    fatbins.push_back(slice(rest, 0, measureFatbin(rest.data()).size()));
+    fatbins.push_back(firstFatbin(rest));
     rest.remove_prefix(fatbins.back().size());
   } while (!rest.empty());
   return fatbins;
@@ -73,8 +81,7 @@ Selection chooseFromLinked(const std::vector<std::string_view>& fatbins, Machine
 Selection select(const void* image, std::optional<std::size_t> size, const machine::GpuProfile& gpu,
                  const machine::DriverProfile& driver) {
   const Machine machine{gpu, driver};
-  const std::string_view bytes =
-      size ? std::string_view(static_cast<const char*>(image), *size) : measure(image);
+  const std::string_view bytes = bytesAt(image, size);
   if (isFatbin(bytes)) return chooseFromFatbin(bytes, machine);
   if (ElfFile::isElf(bytes)) return chooseFromCubin(bytes, machine);
   if (isTileBytecode(bytes)) return chooseFromTile(bytes, machine);
@@ -90,8 +97,7 @@ Selection select(const void* image, std::optional<std::size_t> size, const machi
 }
 
 std::string_view imageBytes(const void* image, std::optional<std::size_t> size) {
-  const std::string_view bytes =
-      size ? std::string_view(static_cast<const char*>(image), *size) : measure(image);
+  const std::string_view bytes = bytesAt(image, size);
   if (isBundle(bytes)) return fatbinsOf(bytes).front();
   return isWrapper(bytes) ? measureFatbin(readAt<Wrapper>(bytes, 0).fatbin) : bytes;
 }

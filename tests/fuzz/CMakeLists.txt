@@ -8,7 +8,8 @@ function(nogpu_add_fuzzer name)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE ${_LAYERS})
   target_compile_options(fuzz_${name} PRIVATE -O1 -fsanitize=fuzzer)
-  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  # libFuzzer links libstdc++ first, where a shared sanitizer must be.
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer $<$<BOOL:${NOGPU_SANITIZER}>:-static-libsan>)
   add_dependencies(fuzzers fuzz_${name})
   if(_SOURCES)
     # These belong to another target too, and lint reads that one's flags.

@@ -4,6 +4,9 @@
 
 #if __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
+
+// Unlike the public call, it works while LLVM's own poisoning is switched off.
+extern "C" void __asan_unpoison_stack_memory(const void* bottom, std::size_t bytes);
 #endif
 
 // What AddressSanitizer must be told about fibers. In any other build these do nothing.
@@ -23,7 +26,7 @@ inline Stack endSwitch() {
   return from;
 }
 // Fibers are abandoned and copied with frames still open, whose guards would otherwise stay.
-inline void forgetFrames(Stack stack) { __asan_unpoison_memory_region(stack.bottom, stack.bytes); }
+inline void forgetFrames(Stack stack) { __asan_unpoison_stack_memory(stack.bottom, stack.bytes); }
 #else
 inline void beginSwitch(Stack /*to*/) {}
 inline Stack endSwitch() { return {}; }

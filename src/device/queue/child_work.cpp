@@ -27,7 +27,7 @@ ChildWork::ChildWork(ExecutionContext& context, int priority, std::size_t mostPe
       tail_(beforeTail_) {}
 
 TaskPtr ChildWork::makeTask(CommandPtr command) const {
-  return std::make_shared<Task>(std::move(command), context_, priority_);
+  return std::make_shared<QueuedTask>(std::move(command), context_, priority_);
 }
 
 TaskPtr& ChildWork::lastIn(ChildStream stream) {

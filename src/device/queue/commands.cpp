@@ -163,11 +163,11 @@ CommandPtr makeWait(TaskPtr point) {
       follow();
       return Progress::Finished;
     }
-    const auto follower = std::make_shared<Task>(makeAction([&activity, follow] {
-                                                   follow();
-                                                   activity.finish();
-                                                 }),
-                                                 activity.context(), 0);
+    const auto follower = std::make_shared<QueuedTask>(makeAction([&activity, follow] {
+                                                         follow();
+                                                         activity.finish();
+                                                       }),
+                                                       activity.context(), 0);
     follower->dependOn(point);
     follower->release();
     return Progress::Running;

@@ -17,8 +17,8 @@ StreamSet::~StreamSet() {
 
 TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
   CommandPtr retiring = submission.retiresLate ? submission.command : nullptr;
-  auto task = std::make_shared<Task>(std::move(submission.command), context_,
-                                     submission.priority.value_or(stream->priority));
+  auto task = std::make_shared<QueuedTask>(std::move(submission.command), context_,
+                                           submission.priority.value_or(stream->priority));
   if (task->order()) task->order()->submit();
   for (const TaskPtr& earlier : submission.after) task->dependOn(earlier);
   TaskPtr longAgo;
@@ -38,7 +38,7 @@ TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
     if (submission.overlaps && isUnsettled(stream->last_)) {
       task->dependOn(stream->lastStarted_->signalPoint());
       task->addPrerequisite(stream->last_);
-      end = std::make_shared<Task>(nullptr, context_, 0);
+      end = std::make_shared<QueuedTask>(nullptr, context_, 0);
       end->dependOn(stream->last_);
       end->dependOn(task);
     } else {
@@ -66,7 +66,7 @@ TaskPtr StreamSet::submit(const StreamPtr& stream, Submission submission) {
 }
 
 void StreamSet::holdUntil(const TaskPtr& task, StreamGroup* group) {
-  auto hold = std::make_shared<Task>(nullptr, context_, 0);
+  auto hold = std::make_shared<QueuedTask>(nullptr, context_, 0);
   hold->dependOn(task);
   {
     const std::scoped_lock lock(mutex_);
@@ -76,7 +76,7 @@ void StreamSet::holdUntil(const TaskPtr& task, StreamGroup* group) {
 }
 
 TaskPtr StreamSet::markAll(CommandPtr command, const StreamGroup* group) {
-  auto mark = std::make_shared<Task>(std::move(command), context_, 0);
+  auto mark = std::make_shared<QueuedTask>(std::move(command), context_, 0);
   for (const TaskPtr& task : pending(group)) mark->dependOn(task);
   mark->release();
   return mark;

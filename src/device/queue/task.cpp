@@ -13,7 +13,7 @@ constexpr std::chrono::microseconds kSpinTime{50};
 
 }  // namespace
 
-void Task::List::push(TaskPtr task) {
+void QueuedTask::List::push(TaskPtr task) {
   if (first_) {
     rest_.push_back(std::move(task));
   } else {
@@ -21,14 +21,14 @@ void Task::List::push(TaskPtr task) {
   }
 }
 
-TaskPtr Task::List::pop() {
+TaskPtr QueuedTask::List::pop() {
   if (first_ || rest_.empty()) return std::move(first_);
   TaskPtr last = std::move(rest_.back());
   rest_.pop_back();
   return last;
 }
 
-void Task::dependOn(const TaskPtr& earlier) {
+void QueuedTask::dependOn(const TaskPtr& earlier) {
   if (order() && earlier) order()->follow(earlier->order(), abi::Order::Edge::End);
   if (!isPending(earlier)) return;
   const std::scoped_lock lock(earlier->mutex_);
@@ -37,26 +37,26 @@ void Task::dependOn(const TaskPtr& earlier) {
   ++blockers_;
 }
 
-void Task::addPrerequisite(TaskPtr earlier) {
+void QueuedTask::addPrerequisite(TaskPtr earlier) {
   if (order()) order()->follow(earlier->order(), abi::Order::Edge::Prerequisite);
   prerequisites_.push_back(std::move(earlier));
 }
 
-void Task::release() {
+void QueuedTask::release() {
   if (--blockers_ > 0) return;
   List ready;
   ready.push(shared_from_this());
   startAll(ready);
 }
 
-void Task::finish() {
+void QueuedTask::finish() {
   const TaskPtr self = std::move(self_);
   List ready;
   complete(ready);
   startAll(ready);
 }
 
-void Task::signal() {
+void QueuedTask::signal() {
   std::unique_lock lock(mutex_);
   signalled_ = true;
   const TaskPtr point = signalPoint_;
@@ -64,12 +64,12 @@ void Task::signal() {
   if (point) point->release();
 }
 
-bool Task::prerequisitesEnded() const { return std::ranges::none_of(prerequisites_, isPending); }
+bool QueuedTask::prerequisitesEnded() const { return std::ranges::none_of(prerequisites_, isPending); }
 
-TaskPtr Task::signalPoint() {
+TaskPtr QueuedTask::signalPoint() {
   std::unique_lock lock(mutex_);
   if (signalPoint_) return signalPoint_;
-  TaskPtr point = signalPoint_ = std::make_shared<Task>(nullptr, context(), 0);
+  TaskPtr point = signalPoint_ = std::make_shared<QueuedTask>(nullptr, context(), 0);
   point->signaller_ = weak_from_this();
   if (order()) point->order()->follow(order(), abi::Order::Edge::Signal);
   const bool reached = signalled_;
@@ -78,18 +78,18 @@ TaskPtr Task::signalPoint() {
   return point;
 }
 
-bool Task::query() const {
+bool QueuedTask::query() const {
   if (!finished()) return false;
   if (order()) order()->showToHost();
   return true;
 }
 
-void Task::wait() {
+void QueuedTask::wait() {
   awaitFinish();
   query();
 }
 
-void Task::awaitFinish() {
+void QueuedTask::awaitFinish() {
   if (finished()) return;
   for (const auto end = Clock::now() + kSpinTime; Clock::now() < end;) {
     if (finished()) return;
@@ -103,7 +103,7 @@ void Task::awaitFinish() {
   finished_.wait(0);
 }
 
-void Task::complete(List& ready) {
+void QueuedTask::complete(List& ready) {
   if (!command_) finishTime_ = Clock::now();
   command_.reset();  // first, so that the memory it holds is free by the time a waiter wakes
   prerequisites_.clear();
@@ -123,9 +123,9 @@ void Task::complete(List& ready) {
 }
 
 // A loop, where recursion would overflow the stack on a long chain of instant commands.
-void Task::startAll(List& ready) {
+void QueuedTask::startAll(List& ready) {
   while (TaskPtr next = ready.pop()) {
-    Task& task = *next;
+    QueuedTask& task = *next;
     task.self_ = std::move(next);
     if (task.order()) task.order()->begin();
     if (task.command_ && task.command_->start(task) == Command::Progress::Running) continue;

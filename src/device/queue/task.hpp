@@ -10,15 +10,15 @@
 
 namespace nogpu::device {
 
-class Task;
-using TaskPtr = std::shared_ptr<Task>;
+class QueuedTask;
+using TaskPtr = std::shared_ptr<QueuedTask>;
 
 // A node in the graph of pending work. With no command it only marks a point in time.
-class Task final : public Activity, public std::enable_shared_from_this<Task> {
+class QueuedTask final : public Activity, public std::enable_shared_from_this<QueuedTask> {
  public:
   using Clock = std::chrono::steady_clock;
 
-  Task(CommandPtr command, ExecutionContext& context, int priority)
+  QueuedTask(CommandPtr command, ExecutionContext& context, int priority)
       : Activity(context, priority), command_(std::move(command)) {
     if (abi::eventSink != nullptr) setOrder(abi::eventSink->makeOrder());
   }
@@ -73,7 +73,7 @@ class Task final : public Activity, public std::enable_shared_from_this<Task> {
   bool signalled_ = false;
   List dependents_;
   TaskPtr signalPoint_;
-  std::weak_ptr<Task> signaller_;
+  std::weak_ptr<QueuedTask> signaller_;
   std::vector<TaskPtr> prerequisites_;
   Clock::time_point finishTime_;
 };

@@ -163,7 +163,7 @@ CUresult cuStreamCopyAttributes(CUstream to, CUstream from) {
 CUresult cuStreamQuery(CUstream stream) {
   return entry([&] {
     const Queue queue = observedStream(stream, "querying a stream");
-    return readiness(*queue.context, !std::ranges::all_of(queue.pending(), &device::Task::query));
+    return readiness(*queue.context, !std::ranges::all_of(queue.pending(), &device::QueuedTask::query));
   });
 }
 

@@ -26,7 +26,7 @@ CUresult destroy(CUtexObject handle, Kind kind) {
     if (handle == 0) return;
     const auto context = find(handle, kind)->owner.context();
     // Queued kernels may still use it, so it goes with a task that follows them.
-    const auto task = std::make_shared<device::Task>(
+    const auto task = std::make_shared<device::QueuedTask>(
         device::makeAction([object = state().textures.remove(handle)] {}), context->execution()->kernels, 0);
     for (const auto& earlier : context->streams().pending()) task->dependOn(earlier);
     task->release();

@@ -323,7 +323,7 @@ device::CommandPtr Executable::commandOf(SnapshotNode& node) {
     case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
       return device::makeWait(operation.event->point());
     case CU_GRAPH_NODE_TYPE_EVENT_RECORD: {
-      const auto point = std::make_shared<device::Task>(
+      const auto point = std::make_shared<device::QueuedTask>(
           operation.event->announceRecord(), operation.event->owner.context()->execution()->kernels, 0);
       operation.event->record(point);
       return device::makeRelease(point);
