@@ -16,11 +16,14 @@ void check(int status, const char* call) {
 
 #define CHECK(call) check(call, #call)
 
+std::vector<void*> allocations;
+
 template <typename T>
 T* toDevice(const std::vector<T>& values) {
   T* copy = nullptr;
   CHECK(cudaMalloc(&copy, values.size() * sizeof(T)));
   CHECK(cudaMemcpy(copy, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice));
+  allocations.push_back(copy);
   return copy;
 }
 
@@ -89,5 +92,8 @@ int main() {
   double error = 0;
   for (const double value : solution) error = std::fmax(error, std::fabs(value - 1));
   std::printf("%d unknowns, %d steps, largest error %.1e\n", n, steps, error);
+  CHECK(cusparseDestroy(sparse));
+  CHECK(cublasDestroy(blas));
+  for (void* allocation : allocations) CHECK(cudaFree(allocation));
   return error < 1e-8 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

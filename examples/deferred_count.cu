@@ -42,13 +42,17 @@ void check(cudaError_t error) {
 
 constexpr int blocksFor(int capacity) { return (capacity + kBlock - 1) / kBlock; }
 
-cudaGraphExec_t captureOnce(cudaStream_t stream, const Input* hostInput, Result* hostResult) {
-  Input* input = nullptr;
-  int* selected = nullptr;
-  Result* result = nullptr;
-  check(cudaMalloc(&input, sizeof(Input)));
-  check(cudaMalloc(&selected, kSelectedCapacity * sizeof(int)));
-  check(cudaMalloc(&result, sizeof(Result)));
+struct DeviceData {
+  Input input;
+  int selected[kSelectedCapacity];
+  Result result;
+};
+
+cudaGraphExec_t captureOnce(cudaStream_t stream, const Input* hostInput, DeviceData* data,
+                            Result* hostResult) {
+  Input* input = &data->input;
+  int* selected = data->selected;
+  Result* result = &data->result;
 
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
   check(cudaMemcpyAsync(input, hostInput, sizeof(Input), cudaMemcpyHostToDevice, stream));
@@ -69,14 +73,16 @@ cudaGraphExec_t captureOnce(cudaStream_t stream, const Input* hostInput, Result*
 int main() {
   Input* input = nullptr;
   Result* result = nullptr;
+  DeviceData* data = nullptr;
   cudaStream_t stream = nullptr;
+  check(cudaMalloc(&data, sizeof(DeviceData)));
   check(cudaMallocHost(&input, sizeof(Input)));
   check(cudaMallocHost(&result, sizeof(Result)));
   check(cudaStreamCreate(&stream));
   // 1, -1, 2, -2 and so on.
   for (int i = 0; i < kInputCapacity; ++i) input->values[i] = ((i / 2) + 1) * (i % 2 == 0 ? 1 : -1);
 
-  cudaGraphExec_t graph = captureOnce(stream, input, result);
+  cudaGraphExec_t graph = captureOnce(stream, input, data, result);
   for (const int length : {10, 0, 2 * kSelectedCapacity, kInputCapacity, 1}) {
     input->length = length;
     check(cudaGraphLaunch(graph, stream));
@@ -88,4 +94,8 @@ int main() {
       std::printf("length %d: %d selected, sum %d\n", length, result->wanted, result->sum);
     }
   }
+  check(cudaGraphExecDestroy(graph));
+  check(cudaFree(data));
+  check(cudaFreeHost(result));
+  check(cudaFreeHost(input));
 }

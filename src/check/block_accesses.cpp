@@ -22,6 +22,8 @@ bool isFromCccl(std::string_view kernel) {
   return kernel.starts_with("void cub::") || kernel.starts_with("void thrust::");
 }
 
+bool isAtomic(Stamp stamp) { return stamp.isStrong() && stamp.strength() != Strength::Volatile; }
+
 std::uint16_t shortSite(unsigned site) { return std::min(site, Access::kNoSite); }
 
 }  // namespace
@@ -206,11 +208,34 @@ const BlockChecker::Target* BlockChecker::locate(const Party& user, Space space,
   return locateGlobal(user, address, size, target) ? &(cached = target) : nullptr;
 }
 
-bool BlockChecker::followsRepeatOf(Stamp original, std::uint64_t address) {
+void BlockChecker::noteKnownWrite(KnownWrite write) {
+  auto& writes = knownWritesNear(write.address);
+  if (writes.empty() || writes.back() != write) writes.push_back(write);
+  hasKnownWrites_ = true;
+}
+
+// An atomic is recorded before it happens. So one that was recorded after it may still have come first.
+void BlockChecker::noteWritesBeforeAtomic(const Target& target, Stamp own, std::uint64_t address,
+                                          std::uint64_t size) {
+  if (!target.keepsHistory) return;
+  const std::uint64_t offset = address - target.origin;
+  const auto note = [&](const History& history, std::uint64_t word) {
+    history.holdsWrite(bytesWithin(word, offset, offset + size), [&](Stamp other) {
+      if (isAtomic(other) && other.actor() != own.actor())
+        noteKnownWrite({target.origin + std::max(word, offset), own, other});
+      return false;
+    });
+  };
+  if (target.shared == nullptr) return target.shadow->visitFew(offset, size, note);
+  for (std::uint64_t word = offset / kWordBytes; word * kWordBytes < offset + size; ++word)
+    note(target.shared->histories.as<History>()[word], word * kWordBytes);
+}
+
+bool BlockChecker::knowsWrite(Stamp original, std::uint64_t address) {
   constexpr std::ptrdiff_t kMostSearched = 4096;
-  const auto& stores = repeatedStoresNear(address);
+  const auto& stores = knownWritesNear(address);
   return std::any_of(stores.rbegin(), stores.rbegin() + std::min(std::ssize(stores), kMostSearched),
-                     [&](const RepeatedStore& store) {
+                     [&](const KnownWrite& store) {
                        return store.address == address && store.original == original &&
                               order_.isOrdered(thread(), store.own);
                      });
@@ -226,8 +251,7 @@ void BlockChecker::noteConflict(const Target& target, const Conflict& conflict, 
     return;  // a thread's copies to one place, as when it clamps its indexes
   }
   if (!conflict.isOrdered && !earlier.writes() && order_.hasSeenReadEnd(thread(), earlier)) return;
-  // It reads its own value, which the other store also had.
-  if (!later.writes() && followsRepeatOf(earlier, address)) return;
+  if ((!later.writes() || isAtomic(earlier)) && knowsWrite(earlier, address)) return;
   // Libraries send the values that they do not want to one spare place.
   if (target.shared != nullptr && earlier.writes() && later.writes() && !earlier.isStrong() &&
       !later.isStrong() && order_.holds(earlier.actor()) && order_.holds(later.actor()) &&
@@ -273,10 +297,7 @@ void BlockChecker::judgeDisputed(const Target& target, std::uint64_t address, st
     if (value != nullptr && history.holdsWrite(part.marks, races) &&
         std::equal(target.bytes + first, target.bytes + first + count, value + (first - offset))) {
       isContested = true;
-      auto& stores = repeatedStoresNear(target.origin + first);
-      if (stores.empty() || stores.back().own != stamp || stores.back().address != target.origin + first)
-        stores.push_back({target.origin + first, stamp, original});
-      hasRepeatedStores_ = true;
+      noteKnownWrite({target.origin + first, stamp, original});
       return;
     }
     history.add(part, isOrdered, [&](const Access& earlier, bool ordered) {

@@ -72,11 +72,12 @@ class BlockChecker final : public abi::BlockWatch {
     unsigned elementBytes = 0;
     bool isGlobal = false;
   };
-  // A store that was left out, because a racing one had the same value.
-  struct RepeatedStore {
+  // Another thread's write, whose value this one has stored again or has read with an atomic.
+  struct KnownWrite {
     std::uint64_t address = 0;
     Stamp own;
     Stamp original;
+    bool operator==(const KnownWrite&) const = default;
   };
   struct BarrierVisit {
     unsigned thread = 0;
@@ -114,10 +115,12 @@ class BlockChecker final : public abi::BlockWatch {
   std::vector<abi::NamedRange> sharedVariables() const;
   void record(const Target& target, const Access& access, std::uint64_t address, std::uint64_t size,
               const std::byte* value, bool isAtMbarrier);
-  std::vector<RepeatedStore>& repeatedStoresNear(std::uint64_t address) {
-    return repeatedStores_[address / kWordBytes % repeatedStores_.size()];
+  std::vector<KnownWrite>& knownWritesNear(std::uint64_t address) {
+    return knownWrites_[address / kWordBytes % knownWrites_.size()];
   }
-  bool followsRepeatOf(Stamp original, std::uint64_t address);
+  void noteKnownWrite(KnownWrite write);
+  void noteWritesBeforeAtomic(const Target& target, Stamp own, std::uint64_t address, std::uint64_t size);
+  bool knowsWrite(Stamp original, std::uint64_t address);
   void noteConflict(const Target& target, const Conflict& conflict, std::uint64_t address);
   void judgeDisputed(const Target& target, std::uint64_t address, std::uint64_t size);
   void visitRemote(const Target& target, const Party& user, std::uint64_t address);
@@ -164,8 +167,8 @@ class BlockChecker final : public abi::BlockWatch {
   Target ownLocal_;
   std::vector<std::vector<Extent>> locals_;  // by thread
   std::unordered_map<std::uint64_t, Knowledge> released_;
-  std::array<std::vector<RepeatedStore>, 64> repeatedStores_;  // hashed by address
-  bool hasRepeatedStores_ = false;
+  std::array<std::vector<KnownWrite>, 64> knownWrites_;  // hashed by address
+  bool hasKnownWrites_ = false;
   Knowledge awaited_;
   unsigned blamedSite_ = Access::kNoSite;
 

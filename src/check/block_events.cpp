@@ -95,8 +95,8 @@ void BlockChecker::beginBlock(std::uint64_t cluster) {
   order_.begin(first + (context_.clusterRank * context_.blockSize.count()), kernel_.before);
   if (generation_ != Memory::generation()) forgetTargets();
   if (!released_.empty()) released_.clear();
-  if (std::exchange(hasRepeatedStores_, false)) {
-    for (auto& stores : repeatedStores_) stores.clear();
+  if (std::exchange(hasKnownWrites_, false)) {
+    for (auto& stores : knownWrites_) stores.clear();
   }
   if (!unwrittenLoads_.empty()) unwrittenLoads_.clear();
   if (!storedUnwritten_.empty()) storedUnwritten_.clear();
@@ -167,8 +167,10 @@ void BlockChecker::synchronize(WatchedEvent which, abi::WatchedAccess about, std
   if (which == WatchedEvent::AfterAtomic) {
     const std::uint64_t address = genericOf(facts.space, operand);
     const Party user = partyAt(about.site, thread(), facts.strength, true);
-    if (const Target* target = locate(user, facts.space, address, about.size()))
+    if (const Target* target = locate(user, facts.space, address, about.size())) {
       observe(*target, facts, address);
+      noteWritesBeforeAtomic(*target, user.access.stamp, address, about.size());
+    }
   } else if (which == WatchedEvent::Fence) {
     order_.fence(thread(), facts);
   } else if (which == WatchedEvent::WarpArrive) {

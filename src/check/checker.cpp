@@ -1,5 +1,7 @@
 #include "check/checker.hpp"
 
+#include <dlfcn.h>
+
 #include <cstdlib>
 
 #include "check/block_checker.hpp"
@@ -44,6 +46,8 @@ void start(const device::AddressSpace& space) {
   startFindings();
   addressSpace = &space;
   abi::eventSink = new Checker;
+  // Python leaves its objects' memory to the end of the process, whatever the program does.
+  if (dlsym(RTLD_DEFAULT, "Py_IsInitialized") != nullptr) Memory::forgiveLeaks();
   // A program that gives up does not clean up.
   on_exit([](int status, void*) { status != 0 ? Memory::forgiveLeaks() : void(); }, nullptr);
 }

@@ -47,16 +47,25 @@ template <bool Writes>
     const auto isSettled = [&](const History& each) {
       return each.isReadWidely(operation_.actors, order_.threadCount(), order_.endedBelow());
     };
-    if (std::all_of(history, history + (size / kWordBytes), isSettled)) return true;
+    const auto areSettled = [&]() __attribute__((always_inline)) {
+      for (unsigned word = 0; word < size / kWordBytes; ++word) {
+        if (!isSettled(history[word])) return false;
+      }
+      return true;
+    };
+    if (areSettled()) {
+      target.shadow->settleIf(operation_.actors.begin, offset, size, areSettled);
+      return true;
+    }
   }
   const auto isOrdered = [&](Stamp other)
                              __attribute__((always_inline)) { return order_.isOrdered(own, other); };
-  target.shadow->visitFew(offset, size,
-                          [&](History& history, std::uint64_t word) __attribute__((always_inline)) {
-                            isQuiet = isQuiet && history.addQuietly<Writes>(stamp, site, isOrdered);
-                            if (Writes && isQuiet && !target.mayBeReadOnly)
-                              std::memcpy(target.bytes + word, stored.data() + (word - offset), kWordBytes);
-                          });
+  target.shadow->visitFew<!Writes>(
+      offset, size, [&](History& history, std::uint64_t word) __attribute__((always_inline)) {
+        isQuiet = isQuiet && history.addQuietly<Writes>(stamp, site, isOrdered);
+        if (Writes && isQuiet && !target.mayBeReadOnly)
+          std::memcpy(target.bytes + word, stored.data() + (word - offset), kWordBytes);
+      });
   return isQuiet;
 }
 
@@ -64,8 +73,10 @@ template <bool Writes>
                                                              std::uint64_t address) {
   const unsigned size = watched.size();
   recentLoads_[loadCount_ % recentLoads_.size()] = {address, watched.site};
-  if (!recentReads_.covers(order_, thread(), address, size)) {
-    const std::uint64_t offset = address - target.origin;
+  const std::uint64_t offset = address - target.origin;
+  const bool isSettled = target.shadow != nullptr && !order_.hasLearned() &&
+                         target.shadow->isSettled(operation_.actors.begin, offset, size);
+  if (!isSettled && !recentReads_.covers(order_, thread(), address, size)) {
     if (target.written != nullptr && target.written->among(offset, size) != WrittenBytes::all(size)) {
       recentLoads_[loadCount_ % recentLoads_.size()] = {};
       return false;

@@ -135,6 +135,8 @@ void Shadow::Page::awaitUnlock() const {
 Shadow::Shadow(std::uint64_t size)
     : size_(size),
       written_(size),
+      settled_(((size / kPageBytes) + 1) * kPageWords / 8),
+      settlers_(((size / kPageBytes) + 1) * sizeof(Actor)),
       pageBytes_((divideRoundingUp(size, kPageBytes) + 1) * sizeof(Page)),
       pages_(reinterpret_cast<Page*>(
           alignUp(reinterpret_cast<std::uintptr_t>(pageBytes_.as<void>()), alignof(Page)))) {

@@ -82,16 +82,38 @@ class Shadow {
   WrittenBytes& written() { return written_; }
 
   // Calls visit(history, its offset) for the words of the bytes, which lie in one page.
-  template <typename Visit>
+  template <bool OnlyReads = false, typename Visit>
   [[gnu::always_inline]] void visitFew(std::uint64_t offset, std::uint64_t size, const Visit& visit) {
     Page& page = pages()[offset / kPageBytes];
     const std::scoped_lock lock(page);
     if (page.words == nullptr) [[unlikely]]
       split(page);
+    if (!OnlyReads && settledFor(offset).load(std::memory_order_relaxed) != 0)
+      settledFor(offset).store(0, std::memory_order_relaxed);
     for (std::uint64_t word = offset / kWordBytes; word * kWordBytes < offset + size; ++word)
       visit(page.words[word % kPageWords], word * kWordBytes);
   }
 
+  // A word is *settled* for a kernel, named by its first actor, once more of its reads would tell nothing. A
+  // bit for each keeps gathers off the histories, which are too large for the processor's cache.
+  bool isSettled(Actor kernel, std::uint64_t offset, unsigned size) const {
+    const std::uint64_t bits = bitsOfWords(offset, size);
+    return settledFor(offset).load(std::memory_order_acquire) == kernel &&
+           (settledBits(offset).load(std::memory_order_relaxed) & bits) == bits;
+  }
+  template <typename Holds>
+  void settleIf(Actor kernel, std::uint64_t offset, unsigned size, const Holds& stillHolds) {
+    Page& page = pages()[offset / kPageBytes];
+    const std::scoped_lock lock(page);
+    if (!stillHolds()) return;
+    if (settledFor(offset).load(std::memory_order_relaxed) != kernel) {
+      for (std::uint64_t part = 0; part < kPageBytes; part += 64 * kWordBytes)
+        settledBits(offset - (offset % kPageBytes) + part).store(0, std::memory_order_relaxed);
+      settledFor(offset).store(kernel, std::memory_order_release);
+    }
+    std::atomic<std::uint64_t>& bits = settledBits(offset);
+    bits.store(bits.load(std::memory_order_relaxed) | bitsOfWords(offset, size), std::memory_order_relaxed);
+  }
   // Without the lock. Null if the page has one history for all its words.
   const History* peek(std::uint64_t offset) const {
     const History* words = pages()[offset / kPageBytes].words;
@@ -159,6 +181,16 @@ class Shadow {
     return page.words == nullptr;
   }
 
+  static std::uint64_t bitsOfWords(std::uint64_t offset, unsigned size) {
+    return WrittenBytes::all(size / kWordBytes) << (offset / kWordBytes % 64);
+  }
+  std::atomic<std::uint64_t>& settledBits(std::uint64_t offset) const {
+    return settled_.as<std::atomic<std::uint64_t>>()[offset / kWordBytes / 64];
+  }
+  // For each page, apart from its lock, which workers fight over.
+  std::atomic<Actor>& settledFor(std::uint64_t offset) const {
+    return settlers_.as<std::atomic<Actor>>()[offset / kPageBytes];
+  }
   Page* pages() const { return pages_; }
   std::size_t wordsOf(const Page& page) const;
   void split(Page& page) const;
@@ -166,6 +198,8 @@ class Shadow {
 
   const std::uint64_t size_;
   WrittenBytes written_;
+  LazyBytes settled_;
+  LazyBytes settlers_;
   LazyBytes pageBytes_;
   Page* const pages_;
   std::atomic<bool> hasReleases_ = false;

@@ -97,9 +97,13 @@ void assignTokens(LinkedModules& linked) {
   constexpr std::uint64_t kTokenBits = 0x3FFF'FFFF'FFF0;
   constexpr std::uint64_t kTokenMark = 0x4000'0000'0000;
   std::unordered_set<std::uint64_t> taken;
+  std::unordered_map<std::string_view, std::uint64_t> lastOfName;  // many files may have one private name
   for (LinkedFunction& function : linked.functions) {
-    function.token = (shortHash(function.syntax->name) & kTokenBits) | kTokenMark;
-    while (!taken.insert(function.token).second) function.token += 16;
+    const std::string_view name = function.syntax->name;
+    std::uint64_t& token =
+        lastOfName.try_emplace(name, (shortHash(name) & kTokenBits) | kTokenMark).first->second;
+    while (!taken.insert(token).second) token += 16;
+    function.token = token;
   }
 }
 

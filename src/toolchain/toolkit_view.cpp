@@ -31,14 +31,19 @@ constexpr std::array kOtherOwnLibraries{"libcuda.so.1", "libcudart.so.13", "libn
                                         "libnvrtc.so.13", "libnvJitLink.so.13"};
 
 constexpr const char* kProfileFile = "libexec/nvcc.profile";
-constexpr const char* kProfile = R"profile(TOP = $(_HERE_)/..
+constexpr const char* kProfile =
+    R"profile(TOP = $(_HERE_)/..
 CICC_PATH = $(TOP)/nvvm/bin
 NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice
 PATH += $(CICC_PATH):$(TOP)/bin:
 INCLUDES += "-I$(TOP)/include" $(_SPACE_)
 SYSTEM_INCLUDES += "-isystem" "$(TOP)/include/cccl" $(_SPACE_)
 LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib/stubs" "-L$(TOP)/lib"
-)profile";
+)profile"
+#if __has_feature(address_sanitizer)
+    "LD_PRELOAD =\n"  // NVIDIA's compiler crashes under the sanitizer that `make test-asan` preloads
+#endif
+    ;
 
 // Names are relative to the view.
 struct Contents {

@@ -18,7 +18,7 @@ class Nogpu:
     """The command, working in one folder. A call that exits with another `status` fails the test."""
 
     path = BUILD / "bin" / "nogpu"
-    toolkit = BUILD / "toolkit" / "nvidia" / "cu13"
+    toolkit = (BUILD / "cuda" / "libexec" / "toolkit").resolve()
 
     def __init__(self, folder: Path, cache: Path) -> None:
         self.folder = folder
@@ -32,6 +32,8 @@ class Nogpu:
         self, *command: Argument, status: int | None = 0, env: Mapping[str, str] = {}, stdin: str = ""
     ) -> Result:
         """Runs any command, outside nogpu. `status=None` accepts every exit status."""
+        if Path(command[0]).is_relative_to(self.toolkit):
+            env = {**env, "LD_PRELOAD": ""}  # NVIDIA's tools crash under the sanitizer of `make test-asan`
         result = subprocess.run(
             command,
             cwd=self.folder,

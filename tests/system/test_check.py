@@ -148,3 +148,11 @@ def test_a_bad_suppression_file_is_refused(run, module_nogpu, text, cause):
 def test_a_source_file_gets_its_lines(nogpu):
     nogpu.write("a.cu", "int main() {\n  int* p;\n  return cudaMalloc(&p, 4);\n}\n")
     assert "the 4-byte allocation by cudaMalloc, at a.cu:3" in nogpu.run("--check", "a.cu", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "example", ["saxpy.cu", "mandelbrot.cu", "deferred_count.cu", "conjugate_gradient.cu -lcublas -lcusparse"]
+)
+def test_an_example_is_silent(nogpu, example):
+    file, *flags = example.split()
+    assert nogpu.run("--check", FOLDER.parents[2] / "examples" / file, *flags).stderr == ""

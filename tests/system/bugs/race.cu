@@ -324,3 +324,12 @@ __global__ void allSetThenRead(volatile int* out, int* setting, unsigned setters
   out[(blockIdx.x * 32) + threadIdx.x] = *setting;  // <-
 }
 BUG(readsWithoutOwnStore, "race/data") { allSetThenRead<<<8, 32>>>(Buffer(256), Buffer(1), bug ? 7 : 8); }
+
+__global__ void resetCounter(unsigned* counter, unsigned resetter) {
+  if (atomicAdd(counter, 1) == resetter) *counter = 0;  // <-
+}
+BUG(resetBeforeLastTicket, "race/data") {
+  const Buffer<unsigned> counter(1);
+  // The twin's resets follow all tickets, in whatever order the workers reach the checker.
+  for (int round = 0; round < 500; ++round) resetCounter<<<16, 4>>>(counter, bug ? 7 : 63);
+}
