@@ -86,9 +86,11 @@ std::string findPlace(std::span<void* const> callers) {
 CallSite CallSite::here() {
   std::array<void*, 32> stack{};
   auto* const end = stack.begin() + backtrace(stack.data(), stack.size());
-  auto* const caller = std::find_if_not(stack.begin(), end, isInNogpu);
+  // A sanitizer that wraps backtrace() adds a frame of its own.
+  auto* const own = std::find_if(stack.begin(), end, isInNogpu);
+  auto* const caller = std::find_if_not(own, end, isInNogpu);
   CallSite site;
-  if (caller == stack.begin()) return site;
+  if (caller == own) return site;
   site.entry_ = caller[-1];
   std::copy_n(caller, std::min<std::size_t>(end - caller, site.callers_.size()), site.callers_.begin());
   return site;

@@ -10,6 +10,8 @@ namespace {
 // no version.
 constexpr std::size_t kChecksumLength = 32;
 
+static_assert(std::has_unique_object_representations_v<KernelTraits>, "its bytes are stored");
+
 }  // namespace
 
 std::string serialize(const KernelObject& object) {

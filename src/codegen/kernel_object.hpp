@@ -43,6 +43,7 @@ struct KernelTraits {
   bool signalsDependents = false;
   bool usesParamWindow = false;
   bool copiesAsynchronously = false;
+  std::uint8_t padding = 0;
 };
 
 struct KernelObject {
