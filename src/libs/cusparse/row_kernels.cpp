@@ -24,7 +24,8 @@ int64_t multiplyStrip(
   constexpr std::size_t kBytes = kVectors * kLanes * sizeof(T);
   const auto* indices = static_cast<const I*>(task.indices);
   const auto* values = static_cast<const T*>(task.values);
-  const T* b = static_cast<const T*>(task.b) + first - (task.base * task.bStep);
+  const T* b = static_cast<const T*>(task.b);
+  if (task.depth != 0) b += first - (task.base * task.bStep);  // an empty matrix may be null
   T* c = static_cast<T*>(task.c) + first;
   const auto alpha = hn::Set(d, static_cast<T>(task.alpha));
   const auto beta = hn::Set(d, static_cast<T>(task.beta));
