@@ -43,11 +43,12 @@ ASAN := ASAN_OPTIONS=detect_leaks=0:allow_user_poisoning=0:handle_segv=0:allocat
         UBSAN_OPTIONS=print_stacktrace=1
 UNDER_ASAN := $(ASAN) LD_PRELOAD=$(CURDIR)/build/asan/libclang_rt.asan.so NOGPU_BUILD_DIR=$(CURDIR)/build/asan
 
+# The sanitizer holds on to freed memory, so the tests that memory stays flat are left out.
 test-asan: setup
 	cmake --preset asan
 	$(ASAN) cmake --build build/asan -j $(JOBS) --target all tests
 	$(UNDER_ASAN) ctest --test-dir build/asan -j $(JOBS) --output-on-failure --no-tests=error
-	$(UNDER_ASAN) $(TOOLS)/python -m pytest -n $(JOBS) --ignore tests/system/test_packages.py
+	$(UNDER_ASAN) $(TOOLS)/python -m pytest -n $(JOBS) --ignore tests/system/test_packages.py -k 'not flat'
 
 test-tsan: setup
 	cmake --preset tsan

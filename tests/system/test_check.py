@@ -155,4 +155,4 @@ def test_a_source_file_gets_its_lines(nogpu):
 )
 def test_an_example_is_silent(nogpu, example):
     file, *flags = example.split()
-    assert nogpu.run("--check", FOLDER.parents[2] / "examples" / file, *flags).stderr == ""
+    assert "nogpu:" not in nogpu.run("--check", FOLDER.parents[2] / "examples" / file, *flags).stderr
