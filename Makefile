@@ -39,7 +39,7 @@ test-clients: all
 
 # The programs and Python that load the libraries are not built with the sanitizer, so it is preloaded. LLVM's
 # own poisoning needs an LLVM that was built with it.
-ASAN := ASAN_OPTIONS=detect_leaks=0:allow_user_poisoning=0:handle_segv=0:allocator_may_return_null=1 \
+ASAN := ASAN_OPTIONS=detect_leaks=0:allow_user_poisoning=0:handle_segv=0:allocator_may_return_null=1:verify_asan_link_order=0 \
         UBSAN_OPTIONS=print_stacktrace=1
 UNDER_ASAN := $(ASAN) LD_PRELOAD=$(CURDIR)/build/asan/libclang_rt.asan.so NOGPU_BUILD_DIR=$(CURDIR)/build/asan
 
