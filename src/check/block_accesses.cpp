@@ -220,13 +220,12 @@ void BlockChecker::noteWritesBeforeAtomic(const Target& target, Stamp own, std::
   if (!target.keepsHistory) return;
   const std::uint64_t offset = address - target.origin;
   const auto note = [&](const History& history, std::uint64_t word) {
-    history.holdsWrite(bytesWithin(word, offset, offset + size), [&](Stamp other) {
+    history.visitWrites(bytesWithin(word, offset, offset + size), [&](Stamp other) {
       if (isAtomic(other) && other.actor() != own.actor())
         noteKnownWrite({target.origin + std::max(word, offset), own, other});
-      return false;
     });
   };
-  if (target.shared == nullptr) return target.shadow->visitFew(offset, size, note);
+  if (target.shared == nullptr) return target.shadow->visitFew<true>(offset, size, note);
   for (std::uint64_t word = offset / kWordBytes; word * kWordBytes < offset + size; ++word)
     note(target.shared->histories.as<History>()[word], word * kWordBytes);
 }

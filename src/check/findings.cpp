@@ -9,6 +9,7 @@
 
 #include "check/sarif.hpp"
 #include "check/suppressions.hpp"
+#include "support/environment.hpp"
 #include "support/log.hpp"
 
 namespace nogpu::check {
@@ -42,7 +43,7 @@ std::string identityOf(const Finding& finding) {
 
 void startFindings() {
   findings().suppressions = readSuppressions();
-  if (const char* file = std::getenv(machine::kCheckReportVariable); file != nullptr && *file != '\0')
+  if (const std::string file = environmentVariable(machine::kCheckReportVariable); !file.empty())
     findings().reportFile = std::filesystem::absolute(file);
 }
 

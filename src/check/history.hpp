@@ -134,14 +134,19 @@ class History {
                apart;
   }
 
-  // Whether it holds a write of all those bytes that `fits`.
+  // Visits each write that it holds of all those bytes.
+  template <typename Visit>
+  void visitWrites(unsigned bytes, const Visit& visit) const {
+    for (unsigned slot = 0; slot < kSlots; ++slot) {
+      if (((marks_ >> (slot * kMarkBits)) & bytes) == bytes && stamps_[slot].writes()) visit(stamps_[slot]);
+    }
+  }
+
   template <typename Fits>
   bool holdsWrite(unsigned bytes, const Fits& fits) const {
-    for (unsigned slot = 0; slot < kSlots; ++slot) {
-      if (((marks_ >> (slot * kMarkBits)) & bytes) == bytes && stamps_[slot].writes() && fits(stamps_[slot]))
-        return true;
-    }
-    return false;
+    bool found = false;
+    visitWrites(bytes, [&](Stamp write) { found = found || fits(write); });
+    return found;
   }
 
   bool empty() const { return marks_ == 0; }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/source_paths.hpp"
@@ -95,8 +95,8 @@ bool Suppressions::silences(const Finding& finding) const {
 }
 
 Suppressions readSuppressions() {
-  const char* file = std::getenv(machine::kCheckSuppressionsVariable);
-  if (file == nullptr || *file == '\0') return {};
+  const std::string file = environmentVariable(machine::kCheckSuppressionsVariable);
+  if (file.empty()) return {};
   const auto text = readFile(file);
   if (!text) fail(CUDA_ERROR_FILE_NOT_FOUND, "cannot read the suppression file '{}'", file);
   return {*text, file};

@@ -3,6 +3,7 @@
 #include "check/sarif.hpp"
 #include "check/suppressions.hpp"
 #include "cli/output.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 
 namespace nogpu::cli {
@@ -14,8 +15,8 @@ namespace fs = std::filesystem;
 constexpr const char* kStartedVariable = "NOGPU_CHECK_REPORT_STARTED";
 
 fs::path pathIn(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' ? fs::absolute(value) : fs::path();
+  const std::string value = environmentVariable(variable);
+  return !value.empty() ? fs::absolute(value) : fs::path();
 }
 
 }  // namespace

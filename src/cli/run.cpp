@@ -7,6 +7,7 @@
 #include "cli/records/recording.hpp"
 #include "machine/settings.hpp"
 #include "machine/toolkit.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/log.hpp"
 #include "toolchain/program_cache.hpp"
@@ -23,7 +24,7 @@ machine::Settings choose(const toolchain::Variables& chosen) {
   machine::Settings settings = machine::readSettings();
   // The program may change its folder before it reads a relative path.
   for (const char* name : {"NOGPU_CACHE_DIR", "NOGPU_MACHINE"}) {
-    if (const char* path = std::getenv(name); path != nullptr && *path != '\0')
+    if (const std::string path = environmentVariable(name); !path.empty())
       toolchain::setVariables({{name, fs::absolute(path)}});
   }
   return settings;
@@ -67,7 +68,7 @@ toolchain::Compilation compileForRealGpu(const Command& arguments, machine::Sett
   toolchain::setVariables(before);
 
   std::string folders = fs::canonical(toolchain::toolkitView() / "lib/libcudart.so").parent_path();
-  if (const char* old = std::getenv("LD_LIBRARY_PATH"); old != nullptr && *old != '\0')
+  if (const std::string old = environmentVariable("LD_LIBRARY_PATH"); !old.empty())
     folders = old + (':' + folders);
   toolchain::setVariables({{"LD_LIBRARY_PATH", folders}});
   return compilation;

@@ -2,9 +2,8 @@
 
 #include <elf.h>
 
-#include <cstdlib>
-
 #include "codegen/kernel_object.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
@@ -51,8 +50,8 @@ std::string compilerIdentity() {
 }
 
 std::string targetCpu() {
-  const char* cpu = std::getenv(kCpuVariable);
-  return cpu != nullptr && *cpu != '\0' ? cpu : hostCpuIdentity();
+  const std::string cpu = environmentVariable(kCpuVariable);
+  return !cpu.empty() ? cpu : hostCpuIdentity();
 }
 
 }  // namespace nogpu::codegen

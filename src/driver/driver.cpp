@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 
 #include "check/checker.hpp"
@@ -12,6 +11,7 @@
 #include "driver/observation.hpp"
 #include "driver/sharing.hpp"
 #include "machine/attributes.hpp"
+#include "support/environment.hpp"
 
 namespace nogpu::driver {
 namespace {
@@ -30,10 +30,7 @@ std::deque<Device> visibleDevices(const machine::Settings& settings) {
   return devices;
 }
 
-bool isSwitchedOn(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && std::string_view(value) == "1";
-}
+bool isSwitchedOn(const char* variable) { return environmentVariable(variable) == "1"; }
 
 // Later than the program's static destructors, which may still launch kernels. Running ones are left to run.
 __attribute__((destructor)) void finishOutput() {

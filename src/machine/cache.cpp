@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "machine/settings.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
@@ -27,11 +28,6 @@ constexpr std::time_t kSecondsThatProgramsStay = 60;
 
 [[noreturn]] void failToWrite(const fs::path& folder, std::string_view cause) {
   fail(CUDA_ERROR_OPERATING_SYSTEM, "cannot write to {}: {}", folder.string(), cause);
-}
-
-fs::path pathIn(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
 }
 
 bool canCreate(fs::path folder) {
@@ -88,11 +84,13 @@ class Tally {
 }  // namespace
 
 fs::path chooseCacheFolder() {
-  if (const fs::path chosen = pathIn("NOGPU_CACHE_DIR"); !chosen.empty()) return absolute(chosen);
-  if (const fs::path xdg = pathIn("XDG_CACHE_HOME"); !xdg.empty() && canCreate(absolute(xdg) / "nogpu"))
+  if (const fs::path chosen = environmentVariable("NOGPU_CACHE_DIR"); !chosen.empty())
+    return absolute(chosen);
+  if (const fs::path xdg = environmentVariable("XDG_CACHE_HOME");
+      !xdg.empty() && canCreate(absolute(xdg) / "nogpu"))
     return absolute(xdg) / "nogpu";
   std::error_code ignored;
-  const fs::path home = pathIn("HOME");
+  const fs::path home = environmentVariable("HOME");
   const fs::path usual = home / ".cache" / "nogpu";
   return fs::is_directory(home, ignored) && canCreate(usual) ? usual : spareCacheFolder();
 }

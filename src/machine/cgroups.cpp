@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -23,7 +24,7 @@ std::string_view mountPoint() {
 }
 
 std::string readOwnCgroup() {
-  if (const char* chosen = std::getenv("NOGPU_CGROUP"); chosen != nullptr && *chosen != '\0')
+  if (const std::string chosen = environmentVariable("NOGPU_CGROUP"); !chosen.empty())
     return plainCgroup(chosen);
   constexpr std::string_view kVersion2 = "\n0::";
   const std::string lines = '\n' + readFile("/proc/self/cgroup").value_or("");

@@ -2,17 +2,16 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <sstream>
 #include <string>
 
+#include "support/environment.hpp"
 #include "support/error.hpp"
 
 namespace nogpu::machine {
 
 Checks readChecks() {
-  const char* value = std::getenv(kCheckVariable);
-  std::string given = value != nullptr ? value : "";
+  std::string given = environmentVariable(kCheckVariable);
   for (char& letter : given)
     letter = letter == ',' ? ' ' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   Checks chosen;

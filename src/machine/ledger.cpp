@@ -18,6 +18,7 @@
 
 #include "machine/cgroups.hpp"
 #include "machine/settings.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/log.hpp"
@@ -111,9 +112,7 @@ Entry* ownEntry() {
 
 // Not under TMPDIR or XDG_RUNTIME_DIR, which differ between one user's sessions.
 fs::path ledgerFolder() {
-  const char* chosen = std::getenv("NOGPU_LEDGER_DIR");
-  fs::path folder =
-      chosen != nullptr && *chosen != '\0' ? chosen : fmt::format("/tmp/nogpu-ledger-{}", geteuid());
+  fs::path folder = environmentVariable("NOGPU_LEDGER_DIR", fmt::format("/tmp/nogpu-ledger-{}", geteuid()));
   struct stat status{};
   if ((mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(folder.c_str(), &status) != 0)
     failAt(folder);

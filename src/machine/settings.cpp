@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdlib>
 #include <string>
 
 #include "machine/cache.hpp"
 #include "machine/machine_file.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -20,11 +20,6 @@ constexpr int kMostThreads = 4096;
 constexpr std::uint64_t kUsualCacheMiB = 2048;
 constexpr std::uint64_t kMostCacheMiB = 1 << 24;
 constexpr double kLongestTimeoutSeconds = 1e9;
-
-std::string_view variable(const char* name, std::string_view fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
-}
 
 template <typename Rows, typename Name>
 const auto& choose(const char* variableName, std::string_view fallback, const char* noun, const Rows& rows,
@@ -67,8 +62,8 @@ int usableCores() {
 }  // namespace
 
 std::string setting(const char* name, std::string_view fallback) {
-  std::string value = normalized(variable(name, ""));
-  if (const std::string_view path = variable("NOGPU_MACHINE", ""); value.empty() && !path.empty())
+  std::string value = normalized(environmentVariable(name));
+  if (const std::string path = environmentVariable("NOGPU_MACHINE"); value.empty() && !path.empty())
     value = normalized(readMachineFile(path)[name]);
   return value.empty() ? std::string(fallback) : value;
 }

@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
 #include <sstream>
 #include <vector>
 
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 
@@ -15,11 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kRuntime = "libcudart.so.13";
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 bool isReadable(const fs::path& path) { return access(path.c_str(), R_OK) == 0; }
 
@@ -52,7 +47,7 @@ std::optional<fs::path> toolkitFromPip(const fs::path& prefix) {
 }
 
 std::optional<fs::path> toolkitInPath() {
-  std::istringstream folders(variable("PATH"));
+  std::istringstream folders(environmentVariable("PATH"));
   for (std::string folder; std::getline(folders, folder, ':');) {
     std::error_code error;
     const fs::path nvcc = fs::canonical(fs::path(folder) / "nvcc", error);
@@ -70,7 +65,7 @@ std::optional<fs::path> configuredToolkit() {
 }
 
 std::optional<fs::path> findToolkit() {
-  if (const std::string chosen = variable("NOGPU_TOOLKIT"); !chosen.empty()) {
+  if (const std::string chosen = environmentVariable("NOGPU_TOOLKIT"); !chosen.empty()) {
     if (auto toolkit = toolkitAt(chosen)) return toolkit;
     fail(CUDA_ERROR_FILE_NOT_FOUND,
          "NOGPU_TOOLKIT is '{}', which is not a CUDA 13 toolkit. Name the folder that holds bin/nvcc, "
@@ -80,11 +75,11 @@ std::optional<fs::path> findToolkit() {
   if (auto toolkit = configuredToolkit()) return toolkit;
   // An installed nogpu is in PREFIX/lib/nogpu.
   for (const fs::path& prefix :
-       {installRoot().parent_path().parent_path(), fs::path(variable("VIRTUAL_ENV"))}) {
+       {installRoot().parent_path().parent_path(), fs::path(environmentVariable("VIRTUAL_ENV"))}) {
     if (auto toolkit = toolkitFromPip(prefix)) return toolkit;
   }
   for (const char* name : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (auto toolkit = toolkitAt(variable(name))) return toolkit;
+    if (auto toolkit = toolkitAt(environmentVariable(name))) return toolkit;
   }
   if (auto toolkit = toolkitInPath()) return toolkit;
   if (auto toolkit = toolkitAt("/usr/local/cuda")) return toolkit;

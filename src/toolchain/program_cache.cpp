@@ -9,6 +9,7 @@
 
 #include "machine/cache.hpp"
 #include "machine/checks.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
@@ -30,11 +31,6 @@ constexpr std::array kOptionsThatMakeNoProgram{
     "-o",      "--output-file", "-c",     "--compile", "-dc",     "--device-c", "-E",      "-M",
     "-ptx",    "--ptx",         "-cubin", "--cubin",   "-fatbin", "--fatbin",   "-lib",    "--lib",
     "-shared", "--shared",      "-dlink", "-run",      "--run",   "-dryrun",    "--dryrun"};
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 // Changes whenever the file does. The change time cannot be set back, as the modification time can.
 std::string stamp(const fs::path& file) {
@@ -85,7 +81,8 @@ std::set<std::string> namesInRules(const fs::path& rules) {
 Command compilerCommand(const std::vector<std::string>& arguments, const machine::GpuProfile& gpu) {
   std::set<std::string> given;
   Command words = expandOptionsFiles(arguments);
-  std::ranges::move(splitResponseFile(variable("NVCC_PREPEND_FLAGS") + ' ' + variable("NVCC_APPEND_FLAGS")),
+  std::ranges::move(splitResponseFile(environmentVariable("NVCC_PREPEND_FLAGS") + ' ' +
+                                      environmentVariable("NVCC_APPEND_FLAGS")),
                     std::back_inserter(words));
   for (const std::string& word : words) given.insert(word.substr(0, word.find('=')));
   const auto hasAny = [&](std::initializer_list<const char*> options) {
@@ -116,7 +113,7 @@ std::string cacheKey(const Command& command, const machine::GpuProfile& gpu) {
   Command key = expandOptionsFiles(command);
   key.insert(key.end(), {fs::current_path(), std::string(gpu.id), stamp(command[0]),
                          stamp(installRoot() / "bin/nogpu"), stamp(findInPath("gcc").value_or(""))});
-  for (const char* name : kVariablesOfTheCompilers) key.push_back(variable(name));
+  for (const char* name : kVariablesOfTheCompilers) key.push_back(environmentVariable(name));
   return contentHash(joinResponseFile(key));
 }
 

@@ -3,6 +3,7 @@
 #include "cli/records/record_file.hpp"
 #include "cli/records/summary.hpp"
 #include "cli/records/trace.hpp"
+#include "support/environment.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
@@ -54,10 +55,9 @@ void Recording::watch(Supervision& how) {
     fs::create_symlink(libraries / "libnogpu-recorder.so", folder_.path() / "libcuda.so");
     fs::create_symlink(libraries, folder_.path() / "nogpu");  // its RUNPATH has $ORIGIN/nogpu
     fs::create_symlink(platform_.probed->library, folder_.path() / "libnogpu-real-driver.so");
-    const char* others = std::getenv("LD_LIBRARY_PATH");
-    const bool hasOthers = others != nullptr && *others != '\0';
-    how.variables.emplace_back("LD_LIBRARY_PATH", fs::absolute(folder_.path()).string() +
-                                                      (hasOthers ? std::string(":") + others : ""));
+    const std::string others = environmentVariable("LD_LIBRARY_PATH");
+    how.variables.emplace_back("LD_LIBRARY_PATH",
+                               fs::absolute(folder_.path()).string() + (others.empty() ? "" : ":" + others));
   }
   if (!options_.trace.empty())
     how.variables.emplace_back("NVTX_INJECTION64_PATH", libraries / "libnogpu-nvtx.so");

@@ -14,10 +14,10 @@
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/X86TargetParser.h>
 
-#include <cstdlib>
 #include <mutex>
 
 #include "codegen/kernel_object.hpp"
+#include "support/environment.hpp"
 #include "support/error.hpp"
 
 namespace nogpu::codegen {
@@ -34,7 +34,7 @@ HostTarget::HostTarget() {
   });
   std::string cpu;
   std::string features;
-  if (const char* chosen = std::getenv(kCpuVariable); chosen != nullptr && *chosen != '\0') {
+  if (const std::string chosen = environmentVariable(kCpuVariable); !chosen.empty()) {
     cpu = chosen;
     if (X86::parseArchX86(cpu, true) == X86::CK_None) {
       fail(CUDA_ERROR_INVALID_VALUE, "unknown processor '{}' ({}); x86-64-v2, -v3 and -v4 are known", cpu,

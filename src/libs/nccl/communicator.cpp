@@ -5,6 +5,7 @@
 
 #include "libs/nccl/group.hpp"
 #include "libs/nccl/rendezvous.hpp"
+#include "support/environment.hpp"
 
 namespace nogpu::libs::nccl {
 
@@ -33,8 +34,8 @@ bool blocksWith(const ncclConfig_t* config, bool byDefault) {
   if (config != nullptr) {
     require(config->magic == NCCL_API_MAGIC, "the configuration lacks NCCL_CONFIG_INITIALIZER");
   }
-  if (const char* text = std::getenv("NCCL_COMM_BLOCKING"); text != nullptr && *text != '\0') {
-    return *text != '0';
+  if (const std::string text = environmentVariable("NCCL_COMM_BLOCKING"); !text.empty()) {
+    return text[0] != '0';
   }
   if (config == nullptr || config->blocking == NCCL_CONFIG_UNDEF_INT) return byDefault;
   requireWithin("the configuration's `blocking`", config->blocking, 0, 1);

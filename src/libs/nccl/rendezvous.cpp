@@ -8,6 +8,7 @@
 
 #include "device/exec/own_threads.hpp"
 #include "libs/nccl/status.hpp"
+#include "support/environment.hpp"
 #include "support/log.hpp"
 
 namespace nogpu::libs::nccl {
@@ -90,7 +91,7 @@ std::uint64_t randomWord() {
 }
 
 Invitation invite() {
-  if (const char* given = std::getenv("NCCL_COMM_ID"); given != nullptr && *given != '\0') {
+  if (const std::string given = environmentVariable("NCCL_COMM_ID"); !given.empty()) {
     return {kMagic, kVersion, 0, resolve(given)};
   }
   Socket listener = Socket::listenAt({.sin_family = AF_INET, .sin_addr = chooseInterface().address});

@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "libs/nccl/status.hpp"
+#include "support/environment.hpp"
 
 namespace nogpu::libs::nccl {
 namespace {
@@ -40,10 +41,10 @@ std::string describe(const sockaddr_in& address) {
 }  // namespace
 
 Interface chooseInterface() {
-  const char* wanted = std::getenv("NCCL_SOCKET_IFNAME");
+  const std::string wanted = environmentVariable("NCCL_SOCKET_IFNAME");
   const std::vector<std::string> preferences =
-      wanted != nullptr && *wanted != '\0' ? std::vector<std::string>{wanted}
-                                           : std::vector<std::string>{"^lo,docker,virbr", "^lo", "lo"};
+      !wanted.empty() ? std::vector<std::string>{wanted}
+                      : std::vector<std::string>{"^lo,docker,virbr", "^lo", "lo"};
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) refuse(kSystemError, "cannot list the interfaces: {}", std::strerror(errno));
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
@@ -56,7 +57,7 @@ Interface chooseInterface() {
     }
   }
   refuse(kSystemError, "no network interface is up, has an IPv4 address and fits NCCL_SOCKET_IFNAME ({})",
-         wanted == nullptr ? "not set" : wanted);
+         wanted.empty() ? "not set" : wanted);
 }
 
 sockaddr_in resolve(const std::string& text) {

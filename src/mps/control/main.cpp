@@ -10,6 +10,7 @@
 #include "machine/settings.hpp"
 #include "mps/daemon/commands.hpp"
 #include "mps/daemon/serve.hpp"
+#include "support/environment.hpp"
 #include "support/files.hpp"
 #include "support/log.hpp"
 
@@ -72,10 +73,9 @@ std::string readConfig(const std::string& path) {
 }
 
 State initialState(const Options& options) {
-  const char* variable = std::getenv("CUDA_MPS_PROTOCOL_VERSION");
+  const std::string variable = environmentVariable("CUDA_MPS_PROTOCOL_VERSION");
   int protocol = options.contains('p') ? parseInteger("--protocol", options.at('p'), 2, 3) : 2;
-  if (variable != nullptr && *variable != '\0')
-    protocol = parseInteger("CUDA_MPS_PROTOCOL_VERSION", variable, 2, 3);
+  if (!variable.empty()) protocol = parseInteger("CUDA_MPS_PROTOCOL_VERSION", variable, 2, 3);
   if (protocol == 3) requireFeature(machine::Feature::MpsV3, "MPS v3");
   State state(protocol, pipeDirectory());
   state.isMultiuser = options.contains('m');

@@ -12,6 +12,7 @@
 #include <cstring>
 #include <ranges>
 
+#include "support/environment.hpp"
 #include "support/files.hpp"
 
 namespace nogpu::mps {
@@ -27,8 +28,8 @@ constexpr mode_t kReadableByAll = 0644;
 }
 
 fs::path logDirectory() {
-  const char* chosen = std::getenv("CUDA_MPS_LOG_DIRECTORY");
-  return chosen != nullptr && *chosen != '\0' ? fs::absolute(chosen) : "/var/log/nvidia-mps";
+  const std::string chosen = environmentVariable("CUDA_MPS_LOG_DIRECTORY");
+  return !chosen.empty() ? fs::absolute(chosen) : "/var/log/nvidia-mps";
 }
 
 Descriptor makeFolderWithMarker(const fs::path& folder) {
