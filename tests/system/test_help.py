@@ -55,6 +55,38 @@ def test_bash_completes(nogpu, line, expected):
     assert sorted(nogpu.execute("bash", "-c", script, nogpu.path, line).stdout.split()) == expected
 
 
+COMPLETED = [
+    ("nogpu doc", "nogpu doctor"),
+    ("nogpu run --gpu ru", "nogpu run --gpu rubin"),
+    ("nogpu matrix --gpu=t4,b", "nogpu matrix --gpu=t4,b200"),
+    ("nogpu run saxp", "nogpu run saxpy.cu"),
+]
+
+
+@pytest.mark.parametrize(("line", "expected"), COMPLETED)
+def test_fish_completes(nogpu, line, expected):
+    nogpu.write("saxpy.cu", "")
+    script = "nogpu completion fish | source; complete --do-complete $argv[1]"
+    env = {"PATH": f"{nogpu.path.parent}:{os.environ['PATH']}", "HOME": str(nogpu.folder)}
+    offered = nogpu.execute("fish", "--no-config", "-c", script, line, env=env).stdout.splitlines()
+    assert {each.split("\t")[0] for each in offered} == {expected.split()[-1]}
+
+
+@pytest.mark.parametrize(("line", "expected"), COMPLETED)
+def test_zsh_completes(nogpu, line, expected):
+    """Zsh completes only on a terminal. The line is saved, and not run."""
+    nogpu.write("saxpy.cu", "")
+    nogpu.write(
+        ".zshrc",
+        """autoload compinit; compinit -D -u; eval "$(nogpu completion zsh)"
+        accept-line() { print -r -- $BUFFER >line; exit }; zle -N accept-line; PS1=ready""",
+    )
+    script = "zmodload zsh/zpty; zpty z zsh -di; zpty -r z _ '*ready*'; zpty -w z $1$'\\t'; zpty -r z"
+    env = {"PATH": f"{nogpu.path.parent}:{os.environ['PATH']}", "ZDOTDIR": str(nogpu.folder)}
+    nogpu.execute("zsh", "-fc", script, "zsh", line, env=env, status=None)
+    assert (nogpu.folder / "line").read_text().strip() == expected
+
+
 def test_an_unknown_shell_is_refused(nogpu):
     assert "choose from: bash, zsh, fish" in nogpu("completion", "csh", status=2).stderr
 

@@ -144,6 +144,11 @@ TEST_F(Programs, GuardsHoldBackEveryEffect) {
       {1, 6, 1, 0x3FF00000, 1, 7});
 }
 
+TEST_F(Programs, RegistersThatAreOnlyDeclaredCostNothing) {
+  expectRegisters(".reg .b32 many<2000000000>; mov.b32 many1999999999, 7; add.u32 r0, many1999999999, 1;",
+                  {8});
+}
+
 TEST_F(Programs, TheAddendOfMadHiJoinsTheHighHalf) {
   expectRegisters("mad.hi.u32 r0, 0x80000000, 4, 5;", {7});
 }
