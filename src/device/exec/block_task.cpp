@@ -274,7 +274,9 @@ std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine r
 
 void BlockTask::runWarpRoutine(unsigned site, std::uint32_t lanes, std::uint32_t routine,
                                std::uint32_t detail, abi::WarpWords& words) {
-  if (lanes != ~0U) {
+  if (!needsWholeWarp(routine)) {
+    for (auto& input : std::span(words).first(3)) input[0] = input[std::countr_zero(lanes)];
+  } else if (lanes != ~0U) {
     onWorkerStack([&] {
       faultAt(0, site, CUDA_ERROR_ILLEGAL_INSTRUCTION,
               fmt::format("a matrix instruction needs all 32 lanes, and this warp has only {:#010x}", lanes));

@@ -71,6 +71,10 @@ class BlockTask : public GridTask {
     suspend();
   }
 
+  // nvcc moves some of a right program's fragment loads into the branch that uses them.
+  static bool needsWholeWarp(std::uint32_t routine) {
+    return static_cast<abi::WarpRoutine>(routine) != abi::WarpRoutine::LoadFragment;
+  }
   void runWarpRoutine(unsigned site, std::uint32_t lanes, std::uint32_t routine, std::uint32_t detail,
                       abi::WarpWords& words);
   void refillBudget();

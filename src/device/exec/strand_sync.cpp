@@ -138,7 +138,7 @@ void StrandTask::warpRoutine(unsigned site, std::uint32_t routine, std::uint32_t
   context().exchange.members.fill(~0U);
   warpOperation(site, abi::WarpOp::Sync, abi::ReduceOp::Add);
   if (warp.routinesRun == round) {
-    runWarpRoutine(site, warp.liveLanes, routine, detail, all);
+    runWarpRoutine(site, needsWholeWarp(routine) ? warp.liveLanes : strand().lanes, routine, detail, all);
     ++warp.routinesRun;
   }
   for (const unsigned lane : SetBits(strand().lanes)) {

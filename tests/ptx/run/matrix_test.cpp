@@ -22,7 +22,7 @@ using Bytes = std::vector<std::uint8_t>;
 std::vector<Example> examplesFor(std::string_view opcode, std::size_t limit) {
   auto examples = examplesOf(familyNamed("matrix"), limit);
   std::erase_if(examples, [&](const Example& example) {
-    return example.spelling->opcode != opcode || !isTestedHere(example.dialect.target);
+    return example.spelling->opcode != opcode || !isTestedHere(example);
   });
   return examples;
 }
@@ -514,6 +514,25 @@ TEST(Matrices, Movmatrix) {
     ASSERT_EQ(bench.get(index / 2, 0, index % 2 * 16, 16), (index % 8 * 8) + (index / 8));
 }
 
+// What nvcc makes of a load whose result only one lane uses.
+TEST(Matrices, OneLaneMayLoadItsFragment) {
+  if (!isTestedHere({80})) GTEST_SKIP();
+  std::vector<std::uint32_t> matrix(256);
+  std::iota(matrix.begin(), matrix.end(), 0);
+  const DeviceBytes in(matrix);
+  const DeviceBytes out(4);
+  LoadedModule(kernelText({70, {80}}, R"(
+    .reg .b32 x<8>;
+    mov.u32 r2, %laneid;
+    setp.ne.u32 p0, r2, 13;
+    @p0 bra done;
+    wmma.load.c.sync.aligned.row.m16n16k16.f32 {x0, x1, x2, x3, x4, x5, x6, x7}, [in];
+    st.global.b32 [out], x0;
+    done:)"))
+      .run(1, 32, {in.address(), out.address()});
+  EXPECT_EQ(out.read<std::uint32_t>()[0], (13 / 4 * 16) + (13 % 4 * 2));
+}
+
 TEST(Matrices, BadAddressesAndPartialWarpsFault) {
   if (!isTestedHere({90, machine::Target::Kind::Exact})) GTEST_SKIP();
   struct Fault {
@@ -527,7 +546,7 @@ TEST(Matrices, BadAddressesAndPartialWarpsFault) {
       {load + "[in+2];", 32, CUDA_ERROR_MISALIGNED_ADDRESS},
       {load + "[out];", 32, CUDA_ERROR_ILLEGAL_ADDRESS},
       {load + "[in], 0x10000000;", 32, CUDA_ERROR_ILLEGAL_ADDRESS},
-      {load + "[in];", 20, CUDA_ERROR_ILLEGAL_INSTRUCTION},
+      {"movmatrix.sync.aligned.m8n8.trans.b16 r2, r2;", 20, CUDA_ERROR_ILLEGAL_INSTRUCTION},
       {"wmma.store.d.sync.aligned.col.m16n16k16.f16 [out], {r2, r3, r4, r5};", 32,
        CUDA_ERROR_ILLEGAL_ADDRESS},
       {"ldmatrix.sync.aligned.m8n8.x1.shared.b16 {r2}, [tile+8];", 32, CUDA_ERROR_MISALIGNED_ADDRESS},
