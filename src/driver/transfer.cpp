@@ -6,6 +6,7 @@
 #include "driver/bad_address.hpp"
 #include "driver/graph/capture.hpp"
 #include "driver/observation.hpp"
+#include "driver/pool.hpp"
 #include "machine/attributes.hpp"
 
 namespace nogpu::driver {
@@ -61,6 +62,15 @@ std::byte* reachMapped(const device::Allocation& first, device::AddressRange byt
   refuseAddress(bytes.address,
                 "device {} cannot {} all of {} mapped bytes: cuMemMap and cuMemSetAccess must cover them",
                 device, role == Role::Destination ? "write" : "read", bytes.size);
+}
+
+void requirePoolAccess(const Side& side, CUdevice device, Role role) {
+  if (side.allocation->device == device) return;
+  const auto pool = poolOf(*side.allocation);
+  if (!pool || (role == Role::Source ? pool->access().reads(device) : pool->access().writes(device))) return;
+  fail(CUDA_ERROR_INVALID_VALUE,
+       "device {} cannot copy {} a pool of device {}: call cudaMemPoolSetAccess, or use cudaMemcpyPeerAsync",
+       device, role == Role::Source ? "from" : "to", side.allocation->device);
 }
 
 bool wantsSynchronousCopies(const Context& context, const Side& side) {
@@ -141,10 +151,14 @@ Fill resolveFill(const CUDA_MEMSET_NODE_PARAMS_v2& description, CUdevice device)
           pattern, extent};
 }
 
-void copy(const Queue& queue, const CUDA_MEMCPY3D& description, CallForm form) {
+void copy(const Queue& queue, const CUDA_MEMCPY3D& description, CallForm form, Reach reach) {
   const Context& context = *queue.context;
   auto [target, source, extent] = resolveCopy(description, context.device());
   if (extent.empty()) return;
+  if (reach == Reach::OwnDevice && target.onDevice() && source.onDevice()) {
+    requirePoolAccess(target, context.device(), Role::Destination);
+    requirePoolAccess(source, context.device(), Role::Source);
+  }
   const bool synchronous = form == CallForm::Synchronous;
   if (queue.capturing()) {
     if (synchronous) refuseCapture(queue, "a synchronous copy");

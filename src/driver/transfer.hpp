@@ -47,8 +47,12 @@ Fill resolveFill(const CUDA_MEMSET_NODE_PARAMS_v2& description, CUdevice device)
 // Which form of the call was made. How long it really blocks also depends on the kinds of memory.
 enum class CallForm : std::uint8_t { Synchronous, Asynchronous };
 
+// Whose rights a copy has: the stream's device, or the devices that a cuMemcpyPeer call names.
+enum class Reach : std::uint8_t { OwnDevice, Peers };
+
 // Both queue the work, or add it to the stream's capture.
-void copy(const Queue& queue, const CUDA_MEMCPY3D& description, CallForm form);
+void copy(const Queue& queue, const CUDA_MEMCPY3D& description, CallForm form,
+          Reach reach = Reach::OwnDevice);
 void fill(const Queue& queue, const CUDA_MEMSET_NODE_PARAMS_v2& description, CallForm form);
 
 std::size_t arrayElementBytes(CUarray array);

@@ -468,6 +468,31 @@ TEST_CASE(graphsInOneStreamShareTheirMemory) {
   CHECK_EQ(used, kBytes);
 }
 
+TEST_CASE(graphMemoryStaysReservedUntilItIsTrimmed) {
+  constexpr std::size_t kBytes = 64 << 20;
+  cudaStream_t stream = newStream();
+  const auto reserved = [] {
+    std::uint64_t bytes = 0;
+    CHECK_OK(cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrReservedMemCurrent, &bytes));
+    return bytes;
+  };
+  for (int i = 0; i < 3; ++i) {
+    cudaGraph_t graph = captured(stream, [&] {
+      void* memory = nullptr;
+      CHECK_OK(cudaMallocAsync(&memory, kBytes, stream));
+      CHECK_OK(cudaFreeAsync(memory, stream));
+    });
+    cudaGraphExec_t executable = instantiate(graph);
+    CHECK_OK(cudaGraphLaunch(executable, stream));
+    CHECK_OK(cudaStreamSynchronize(stream));
+    CHECK_OK(cudaGraphExecDestroy(executable));
+    CHECK_OK(cudaGraphDestroy(graph));
+    CHECK_EQ(reserved(), kBytes);
+  }
+  CHECK_OK(cudaDeviceGraphMemTrim(0));
+  CHECK(reserved() == 0);
+}
+
 TEST_CASE(aUserObjectOutlivesEveryLaunchThatHoldsIt) {
   static std::atomic<int> destroyed = 0;
   const Gate gate;

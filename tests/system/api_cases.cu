@@ -189,8 +189,18 @@ TEST_CASE(peers) {
   const cudaMemAccessDesc access{{cudaMemLocationTypeDevice, {1}}, cudaMemAccessFlagsProtReadWrite};
   CHECK_OK(cudaDeviceGetDefaultMemPool(&pool, 0));
   CHECK_OK(cudaMallocFromPoolAsync(&pooled, sizeof(int), pool, nullptr));
+  CHECK_EQ(cudaMemcpyAsync(second.get(), pooled, sizeof(int), cudaMemcpyDefault), cudaErrorInvalidValue);
+  CHECK_EQ(cudaMemcpyAsync(pooled, second.get(), sizeof(int), cudaMemcpyDefault), cudaErrorInvalidValue);
+  CHECK_OK(cudaMemcpyPeerAsync(pooled, 0, second.get() + 3, 1, sizeof(int)));
+  CHECK_EQ(readInt(pooled), 3);
+  const cudaMemcpy3DPeerParms box{.srcPtr = {second.get() + 2, sizeof(int)},
+                                  .srcDevice = 1,
+                                  .dstPtr = {pooled, sizeof(int)},
+                                  .extent = {sizeof(int), 1, 1}};
+  CHECK_OK(cudaMemcpy3DPeer(&box));
+  CHECK_EQ(readInt(pooled), 2);
   CHECK_OK(cudaMemPoolSetAccess(pool, &access, 1));
-  CHECK_OK(cudaMemset(pooled, 0, sizeof(int)));
+  CHECK_OK(cudaMemcpyAsync(pooled, second.get(), sizeof(int), cudaMemcpyDefault));
   add<<<1, 1>>>(pooled, 4);
   CHECK_EQ(readInt(pooled), 4);
 

@@ -2,6 +2,7 @@
 
 #include "driver/function_attributes.hpp"
 #include "driver/graph/capture.hpp"
+#include "driver/graph/memory.hpp"
 #include "driver/green_context.hpp"
 #include "driver/pool.hpp"
 #include "machine/attributes.hpp"
@@ -72,6 +73,7 @@ CUresult cuDevicePrimaryCtxReset_v2(CUdevice ordinal) {
   return withPrimaryContext(ordinal, [&](Device& device, const auto& context) {
     if (context) context->destroy();
     device.primaryFlags = 0;
+    GraphMemory::trim(ordinal);
   });
 }
 

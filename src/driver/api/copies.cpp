@@ -15,7 +15,8 @@ Operand onHost(const void* pointer) { return {CU_MEMORYTYPE_HOST, device::toAddr
 Operand onDevice(CUdeviceptr address) { return {CU_MEMORYTYPE_DEVICE, address}; }
 Operand anywhere(CUdeviceptr address) { return {CU_MEMORYTYPE_UNIFIED, address}; }
 
-CUresult copyBytes(Operand to, Operand from, std::size_t bytes, CallForm form, CUstream stream = nullptr) {
+CUresult copyBytes(Operand to, Operand from, std::size_t bytes, CallForm form, CUstream stream = nullptr,
+                   Reach reach = Reach::OwnDevice) {
   const CUDA_MEMCPY3D description{.srcMemoryType = from.type,
                                   .srcHost = device::toPointer(from.address),
                                   .srcDevice = from.address,
@@ -25,7 +26,7 @@ CUresult copyBytes(Operand to, Operand from, std::size_t bytes, CallForm form, C
                                   .WidthInBytes = bytes,
                                   .Height = 1,
                                   .Depth = 1};
-  return entry([&] { copy(healthyStream(stream), description, form); });
+  return entry([&] { copy(healthyStream(stream), description, form, reach); });
 }
 
 CUDA_MEMCPY3D asBox(const CUDA_MEMCPY3D& box) { return box; }
@@ -83,7 +84,7 @@ CUresult betweenContexts(CUcontext to, CUcontext from, const Copy& doCopy) {
 CUresult copyPeerBox(const CUDA_MEMCPY3D_PEER* description, CallForm form, CUstream stream = nullptr) {
   if (description == nullptr) return CUDA_ERROR_INVALID_VALUE;
   return betweenContexts(description->dstContext, description->srcContext,
-                         [&] { return copyBox(description, form, stream); });
+                         [&] { copy(healthyStream(stream), asBox(*description), form, Reach::Peers); });
 }
 
 template <typename Element>
@@ -131,13 +132,16 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, std::size_t byte
 
 CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext toContext, CUdeviceptr from, CUcontext fromContext,
                       std::size_t bytes) {
-  return betweenContexts(toContext, fromContext, [&] { return cuMemcpyDtoD_v2(to, from, bytes); });
+  return betweenContexts(toContext, fromContext, [&] {
+    return copyBytes(onDevice(to), onDevice(from), bytes, kSync, nullptr, Reach::Peers);
+  });
 }
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext toContext, CUdeviceptr from, CUcontext fromContext,
                            std::size_t bytes, CUstream stream) {
-  return betweenContexts(toContext, fromContext,
-                         [&] { return cuMemcpyDtoDAsync_v2(to, from, bytes, stream); });
+  return betweenContexts(toContext, fromContext, [&] {
+    return copyBytes(onDevice(to), onDevice(from), bytes, kAsync, stream, Reach::Peers);
+  });
 }
 
 CUresult cuMemcpy2D_v2(const CUDA_MEMCPY2D* description) { return copyBox(description, kSync); }

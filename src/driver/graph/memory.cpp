@@ -1,6 +1,7 @@
 #include "driver/graph/memory.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "device/graph/plan.hpp"
 #include "device/queue/commands.hpp"
@@ -8,17 +9,38 @@
 namespace nogpu::driver {
 namespace {
 
+struct Leftover {
+  std::unique_ptr<device::Charge> charge;
+  std::uint64_t bytes = 0;
+};
+
 // It has a lock of its own, because the last launch that holds some memory ends on a worker.
 struct Registry {
   std::recursive_mutex mutex;
   std::map<CUdeviceptr, std::weak_ptr<GraphMemory>> byAddress;
   std::map<CUdevice, device::Watermark> used;
   std::map<CUdevice, device::Watermark> reserved;
+  // What destroyed graphs had. A GPU keeps it for other graphs until it is trimmed.
+  std::map<CUdevice, std::vector<Leftover>> leftovers;
 };
 
 Registry& registry() {
   static auto* const instance = new Registry;
   return *instance;
+}
+
+void addToFigures(CUdevice device, std::uint64_t bytes) {
+  for (auto* figures : {&registry().used, &registry().reserved}) (*figures)[device].add(bytes);
+}
+
+// Returns how many of the wanted bytes are still missing.
+std::int64_t releaseLeftovers(CUdevice device, std::int64_t wanted) {
+  for (auto& leftovers = registry().leftovers[device]; wanted > 0 && !leftovers.empty();
+       leftovers.pop_back()) {
+    addToFigures(device, -leftovers.back().bytes);
+    wanted -= leftovers.back().bytes;
+  }
+  return wanted;
 }
 
 device::AccessList accessFor(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& request, const Placement& placement) {
@@ -76,7 +98,7 @@ std::shared_ptr<GraphMemory> GraphMemory::at(CUdeviceptr address) {
 
 GraphMemory::~GraphMemory() {
   const std::scoped_lock lock(registry().mutex);
-  setBacked(false);
+  if (charge_) registry().leftovers[placement_.device].push_back({std::move(charge_), region_->range().size});
   registry().byAddress.erase(address());
   state().heap.free(*allocation_);
 }
@@ -114,15 +136,14 @@ bool GraphMemory::reuseFor(const CUDA_MEM_ALLOC_NODE_PARAMS_v2& request, unsigne
 }
 
 void GraphMemory::setBacked(bool backed) {
-  if (backed == charge_.has_value()) return;
+  if (backed == (charge_ != nullptr)) return;
   const std::uint64_t bytes = region_->range().size;
   if (backed) {
-    charge_.emplace(state().heap, placement_.kind, placement_.device, bytes);
+    charge_ = std::make_unique<device::Charge>(state().heap, placement_.kind, placement_.device, bytes);
   } else {
     charge_.reset();
   }
-  for (auto* figures : {&registry().used, &registry().reserved})
-    (*figures)[placement_.device].add(backed ? bytes : -bytes);
+  addToFigures(placement_.device, backed ? bytes : -bytes);
 }
 
 bool GraphMemory::isSpare(std::optional<std::uint64_t> stream) const {
@@ -144,7 +165,7 @@ std::vector<std::shared_ptr<GraphMemory>> GraphMemory::all() {
 // faults.
 void GraphMemory::back(std::span<const Use> uses, const Queue& queue) {
   const std::scoped_lock lock(registry().mutex);
-  if (std::ranges::all_of(uses, [](const Use& use) { return use.memory->charge_.has_value(); })) return;
+  if (std::ranges::all_of(uses, [](const Use& use) { return use.memory->charge_ != nullptr; })) return;
   std::set<const GraphMemory*> own;
   std::map<CUdevice, std::int64_t> missing;
   for (const Use& use : uses) {
@@ -152,6 +173,7 @@ void GraphMemory::back(std::span<const Use> uses, const Queue& queue) {
     if (own.insert(&memory).second && !memory.charge_)
       missing[memory.placement_.device] += memory.region_->range().size;
   }
+  for (auto& [device, bytes] : missing) bytes = releaseLeftovers(device, bytes);
   for (const auto& other : all()) {
     std::int64_t& bytes = missing[other->placement_.device];
     if (bytes <= 0 || !other->charge_ || own.contains(other.get()) || !other->isSpare(queue.stream->id))
@@ -215,6 +237,7 @@ void GraphMemory::trim(CUdevice device) {
     memory->setBacked(false);
     memory->region_->discardPages();
   }
+  releaseLeftovers(device, std::numeric_limits<std::int64_t>::max());
 }
 
 std::uint64_t GraphMemory::attribute(CUdevice device, CUgraphMem_attribute attribute) {

@@ -63,7 +63,7 @@ class GraphMemory : public std::enable_shared_from_this<GraphMemory> {
   const std::shared_ptr<device::Region> region_;
   std::shared_ptr<device::Allocation> allocation_;
   std::set<unsigned> freeingGraphs_;
-  std::optional<device::Charge> charge_;
+  std::unique_ptr<device::Charge> charge_;
   std::shared_ptr<GraphMemory> selfWhileLive_;
   device::TaskPtr lastUse_;
   std::uint64_t lastStream_ = 0;

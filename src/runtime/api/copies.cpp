@@ -1,6 +1,8 @@
 // Copies and memsets.
 #include "runtime/copies.hpp"
 
+#include <bit>
+
 #include "runtime/contexts.hpp"
 #include "runtime/registry.hpp"
 
@@ -31,12 +33,16 @@ CUDA_MEMCPY3D describeRows(void* to, size_t toPitch, const void* from, size_t fr
                        .kind = kind});
 }
 
-// Addresses are unique across devices, so the devices of a peer copy need only exist.
-CUDA_MEMCPY3D describePeerCopy(const cudaMemcpy3DPeerParms& copy) {
-  primaryContext(copy.srcDevice);
-  primaryContext(copy.dstDevice);
-  return describeCopy({copy.srcArray, copy.srcPos, copy.srcPtr, copy.dstArray, copy.dstPos, copy.dstPtr,
-                       copy.extent, cudaMemcpyDeviceToDevice});
+// The driver's two descriptions differ only in having contexts in place of reserved fields.
+CUDA_MEMCPY3D_PEER describePeerCopy(const cudaMemcpy3DPeerParms& copy) {
+  CUcontext from = primaryContext(copy.srcDevice);
+  CUcontext to = primaryContext(copy.dstDevice);
+  auto peer = std::bit_cast<CUDA_MEMCPY3D_PEER>(
+      describeCopy({copy.srcArray, copy.srcPos, copy.srcPtr, copy.dstArray, copy.dstPos, copy.dstPtr,
+                    copy.extent, cudaMemcpyDeviceToDevice}));
+  peer.srcContext = from;
+  peer.dstContext = to;
+  return peer;
 }
 
 // Calls fillRows(address, rows) for the whole extent if its slices adjoin, or else for each slice.
@@ -82,11 +88,17 @@ cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* copy, cudaStream_t stream
 }
 
 cudaError_t cudaMemcpy3DPeer(const cudaMemcpy3DPeerParms* copy) {
-  return copyNow([&] { return describePeerCopy(deref(copy)); });
+  return entry([&] {
+    const auto peer = describePeerCopy(deref(copy));
+    return cuMemcpy3DPeer(&peer);
+  });
 }
 
 cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* copy, cudaStream_t stream) {
-  return copyIn(stream, [&] { return describePeerCopy(deref(copy)); });
+  return entry([&] {
+    const auto peer = describePeerCopy(deref(copy));
+    return cuMemcpy3DPeerAsync(&peer, stream);
+  });
 }
 
 cudaError_t cudaMemcpyPeer(void* to, int toDevice, const void* from, int fromDevice, size_t bytes) {
