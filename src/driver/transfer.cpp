@@ -65,7 +65,7 @@ std::byte* reachMapped(const device::Allocation& first, device::AddressRange byt
 }
 
 void requirePoolAccess(const Side& side, CUdevice device, Role role) {
-  if (side.allocation->device == device) return;
+  if (!side.onDevice() || side.allocation->device == device) return;
   const auto pool = poolOf(*side.allocation);
   if (!pool || (role == Role::Source ? pool->access().reads(device) : pool->access().writes(device))) return;
   fail(CUDA_ERROR_INVALID_VALUE,
@@ -155,7 +155,7 @@ void copy(const Queue& queue, const CUDA_MEMCPY3D& description, CallForm form, R
   const Context& context = *queue.context;
   auto [target, source, extent] = resolveCopy(description, context.device());
   if (extent.empty()) return;
-  if (reach == Reach::OwnDevice && target.onDevice() && source.onDevice()) {
+  if (reach == Reach::OwnDevice && !target.onHost() && !source.onHost()) {
     requirePoolAccess(target, context.device(), Role::Destination);
     requirePoolAccess(source, context.device(), Role::Source);
   }

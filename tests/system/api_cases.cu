@@ -191,6 +191,9 @@ TEST_CASE(peers) {
   CHECK_OK(cudaMallocFromPoolAsync(&pooled, sizeof(int), pool, nullptr));
   CHECK_EQ(cudaMemcpyAsync(second.get(), pooled, sizeof(int), cudaMemcpyDefault), cudaErrorInvalidValue);
   CHECK_EQ(cudaMemcpyAsync(pooled, second.get(), sizeof(int), cudaMemcpyDefault), cudaErrorInvalidValue);
+  int* managed = nullptr;
+  CHECK_OK(cudaMallocManaged(&managed, sizeof(int)));
+  CHECK_EQ(cudaMemcpyAsync(managed, pooled, sizeof(int), cudaMemcpyDefault), cudaErrorInvalidValue);
   CHECK_OK(cudaMemcpyPeerAsync(pooled, 0, second.get() + 3, 1, sizeof(int)));
   CHECK_EQ(readInt(pooled), 3);
   const cudaMemcpy3DPeerParms box{.srcPtr = {second.get() + 2, sizeof(int)},
