@@ -110,9 +110,11 @@ def fuzz(build: Path, folder: Path, target: str, options: list[str]) -> bool:
     limits = ["-timeout=20", "-rss_limit_mb=3000", "-malloc_limit_mb=2048", "-print_final_stats=1"]
     command = [build / "tests" / "fuzz" / f"fuzz_{target}", folder / target, *found, *limits, *options]
     log = folder / f"{target}.log"
+    environment = os.environ | {"LD_PRELOAD": ""}  # a target has its own copy of the sanitizer
     with log.open("w") as output:
         prefix = f"-artifact_prefix={folder}/crashes/{target}-"
-        passed = subprocess.run([*command, prefix], stdout=output, stderr=output, check=False).returncode == 0
+        run = subprocess.run([*command, prefix], stdout=output, stderr=output, env=environment, check=False)
+    passed = run.returncode == 0
     lines = log.read_text(errors="replace").splitlines()
     runs = [line.split()[-1] for line in lines if "number_of_executed_units" in line]
     print(
