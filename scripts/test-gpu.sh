@@ -1,23 +1,32 @@
 #!/bin/bash
 # Runs the conformance programs on this machine's GPU. It needs nvcc 13.0 or newer, and nothing of nogpu.
+# What each program printed is left in build/gpu/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-nvcc=${NVCC:-nvcc}
-command -v "$nvcc" >/dev/null || { echo "There is no $nvcc in PATH. Set NVCC to its path." >&2; exit 1; }
+export NVCC=${NVCC:-nvcc} SECONDS_PER_CASE=${SECONDS_PER_CASE:-60}
+command -v "$NVCC" >/dev/null || { echo "There is no $NVCC in PATH. Set NVCC to its path." >&2; exit 1; }
+SM=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader --id=0 | tr -d .)
+export SM
 
-names=$(basename -s .cu tests/conformance/*.cu)
+try() {
+  local source=$1 program=build/gpu/${1##*/} only
+  program=${program%.cu}
+  only=$(sed -nE '1s/.*arch=compute_([0-9]+)[af].*/\1/p' "$source")
+  if [ "${only:-$SM}" != "$SM" ]; then
+    echo "not run $source: it is for sm_$only"
+  elif ! tests/conformance/compile.sh "$NVCC" native "$source" "$program" -lcuda >"$program.log" 2>&1; then
+    echo "FAILED  $source does not build: see $program.log"
+    return 1
+  elif "$program" >"$program.txt" 2>"$program.log"; then
+    echo "ok      $source: $(tail -n 1 "$program.txt")"
+  else
+    echo "FAILED  $source: $(tail -n 1 "$program.txt")"
+    cat "$program.log"
+    return 1
+  fi
+}
+export -f try
+
 rm -rf build/gpu
-# A program that does not build is reported below with the others that fail.
-xargs -P "$(nproc)" -I NAME -t \
-  tests/conformance/compile.sh "$nvcc" native tests/conformance/NAME.cu build/gpu/NAME -lcuda <<<"$names" || true
-
-failed=()
-for name in $names; do
-  echo "== $name"
-  "build/gpu/$name" || failed+=("$name")
-done
-if [ ${#failed[@]} != 0 ]; then
-  echo "Failed: ${failed[*]}" >&2
-  exit 1
-fi
-echo "All conformance programs passed."
+mkdir -p build/gpu
+printf '%s\n' tests/conformance/*.cu | xargs -P "$(nproc)" -n 1 bash -c 'try "$0"'

@@ -17,7 +17,10 @@
 namespace harness {
 
 // Turns a hang into a failure that names its case.
-constexpr unsigned kSecondsPerCase = 300;
+inline unsigned secondsPerCase() {
+  const char* given = std::getenv("SECONDS_PER_CASE");
+  return given != nullptr ? std::strtoul(given, nullptr, 10) : 300;
+}
 
 struct Case {
   const char* name;
@@ -106,7 +109,7 @@ inline bool passesInOwnProcess(const Case& test) {
   std::fflush(nullptr);
   const pid_t child = fork();
   if (child == 0) {
-    alarm(kSecondsPerCase);
+    alarm(secondsPerCase());
     test.body();
     std::exit(EXIT_SUCCESS);
   }
