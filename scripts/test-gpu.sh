@@ -3,7 +3,7 @@
 # What each program printed is left in build/gpu/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-export NVCC=${NVCC:-nvcc} SECONDS_PER_CASE=${SECONDS_PER_CASE:-60}
+export NVCC=${NVCC:-nvcc}
 command -v "$NVCC" >/dev/null || { echo "There is no $NVCC in PATH. Set NVCC to its path." >&2; exit 1; }
 SM=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader --id=0 | tr -d .)
 export SM

@@ -413,6 +413,12 @@ TEST_CASE(whileLoopsStartFromTheDefaultAtEachLaunch) {
   }
 }
 
+static std::uint64_t reservedGraphBytes() {
+  std::uint64_t bytes = 0;
+  CHECK_OK(cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrReservedMemCurrent, &bytes));
+  return bytes;
+}
+
 TEST_CASE(graphMemoryLivesBetweenItsNodes) {
   cudaStream_t stream = newStream();
   const DeviceArray<int> result(1);
@@ -439,14 +445,9 @@ TEST_CASE(graphMemoryLivesBetweenItsNodes) {
       cudaGraphLaunch(instantiate(captured(stream, [&] { CHECK_OK(cudaFreeAsync(kept, stream)); })), stream));
   CHECK_OK(cudaStreamSynchronize(stream));
 
-  const auto reserved = [] {
-    std::uint64_t bytes = 0;
-    CHECK_OK(cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrReservedMemCurrent, &bytes));
-    return bytes;
-  };
-  CHECK(reserved() >= 1 << 20);
+  CHECK(reservedGraphBytes() >= 1 << 20);
   CHECK_OK(cudaDeviceGraphMemTrim(0));
-  CHECK(reserved() == 0);
+  CHECK(reservedGraphBytes() == 0);
   CHECK_OK(cudaGraphExecDestroy(executable));
   executable = instantiate(graph, cudaGraphInstantiateFlagAutoFreeOnLaunch);
   for (int round = 0; round < 2; ++round) CHECK_EQ(replay(executable, result.get()), 5);
@@ -471,11 +472,6 @@ TEST_CASE(graphsInOneStreamShareTheirMemory) {
 TEST_CASE(graphMemoryStaysReservedUntilItIsTrimmed) {
   constexpr std::size_t kBytes = 64 << 20;
   cudaStream_t stream = newStream();
-  const auto reserved = [] {
-    std::uint64_t bytes = 0;
-    CHECK_OK(cudaDeviceGetGraphMemAttribute(0, cudaGraphMemAttrReservedMemCurrent, &bytes));
-    return bytes;
-  };
   for (int i = 0; i < 3; ++i) {
     cudaGraph_t graph = captured(stream, [&] {
       void* memory = nullptr;
@@ -487,10 +483,10 @@ TEST_CASE(graphMemoryStaysReservedUntilItIsTrimmed) {
     CHECK_OK(cudaStreamSynchronize(stream));
     CHECK_OK(cudaGraphExecDestroy(executable));
     CHECK_OK(cudaGraphDestroy(graph));
-    CHECK_EQ(reserved(), kBytes);
+    CHECK_EQ(reservedGraphBytes(), kBytes);
   }
   CHECK_OK(cudaDeviceGraphMemTrim(0));
-  CHECK(reserved() == 0);
+  CHECK(reservedGraphBytes() == 0);
 }
 
 TEST_CASE(aUserObjectOutlivesEveryLaunchThatHoldsIt) {

@@ -17,10 +17,7 @@
 namespace harness {
 
 // Turns a hang into a failure that names its case.
-inline unsigned secondsPerCase() {
-  const char* given = std::getenv("SECONDS_PER_CASE");
-  return given != nullptr ? std::strtoul(given, nullptr, 10) : 300;
-}
+constexpr unsigned kSecondsPerCase = 300;
 
 struct Case {
   const char* name;
@@ -109,7 +106,7 @@ inline bool passesInOwnProcess(const Case& test) {
   std::fflush(nullptr);
   const pid_t child = fork();
   if (child == 0) {
-    alarm(secondsPerCase());
+    alarm(kSecondsPerCase);
     test.body();
     std::exit(EXIT_SUCCESS);
   }

@@ -203,7 +203,9 @@ TEST_CASE(peers) {
   CHECK_OK(cudaMemcpy3DPeer(&box));
   CHECK_EQ(readInt(pooled), 2);
   CHECK_OK(cudaMemPoolSetAccess(pool, &access, 1));
-  CHECK_OK(cudaMemcpyAsync(pooled, second.get(), sizeof(int), cudaMemcpyDefault));
+  CHECK_OK(cudaMemcpyAsync(pooled, second.get() + 1, sizeof(int), cudaMemcpyDefault));
+  CHECK_EQ(readInt(pooled), 1);
+  CHECK_OK(cudaMemset(pooled, 0, sizeof(int)));
   add<<<1, 1>>>(pooled, 4);
   CHECK_EQ(readInt(pooled), 4);
 

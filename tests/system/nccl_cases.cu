@@ -87,7 +87,7 @@ class Team {
     for (int next = 1; next < processes && process == 0; ++next) {
       if (fork() == 0) process = next;
     }
-    alarm(harness::secondsPerCase());
+    alarm(harness::kSecondsPerCase);
     if (process == 0 || std::getenv("NCCL_COMM_ID") != nullptr) CHECK_NCCL(ncclGetUniqueId(&id));
     if (std::getenv("NCCL_COMM_ID") != nullptr) return id;
     for (int next = 1; next < processes && process == 0; ++next) CHECK(write(ends[1], &id, sizeof id) > 0);

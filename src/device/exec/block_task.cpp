@@ -275,6 +275,7 @@ std::uint64_t BlockTask::runRoutine(unsigned site, unsigned lane, abi::Routine r
 void BlockTask::runWarpRoutine(unsigned site, std::uint32_t lanes, std::uint32_t routine,
                                std::uint32_t detail, abi::WarpWords& words) {
   if (!needsWholeWarp(routine)) {
+    // The load reads its address and stride from lane 0, which may be absent.
     for (auto& input : std::span(words).first(3)) input[0] = input[std::countr_zero(lanes)];
   } else if (lanes != ~0U) {
     onWorkerStack([&] {

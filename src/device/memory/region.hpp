@@ -15,6 +15,8 @@ class Charge {
   Charge(const Charge&) = delete;
   Charge& operator=(const Charge&) = delete;
 
+  std::uint64_t bytes() const { return bytes_; }
+
  private:
   Heap& heap_;
   const ArenaId account_;

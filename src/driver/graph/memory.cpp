@@ -9,11 +9,6 @@
 namespace nogpu::driver {
 namespace {
 
-struct Leftover {
-  std::unique_ptr<device::Charge> charge;
-  std::uint64_t bytes = 0;
-};
-
 // It has a lock of its own, because the last launch that holds some memory ends on a worker.
 struct Registry {
   std::recursive_mutex mutex;
@@ -21,7 +16,7 @@ struct Registry {
   std::map<CUdevice, device::Watermark> used;
   std::map<CUdevice, device::Watermark> reserved;
   // What destroyed graphs had. A GPU keeps it for other graphs until it is trimmed.
-  std::map<CUdevice, std::vector<Leftover>> leftovers;
+  std::map<CUdevice, std::vector<std::unique_ptr<device::Charge>>> leftovers;
 };
 
 Registry& registry() {
@@ -37,8 +32,8 @@ void addToFigures(CUdevice device, std::uint64_t bytes) {
 std::int64_t releaseLeftovers(CUdevice device, std::int64_t wanted) {
   for (auto& leftovers = registry().leftovers[device]; wanted > 0 && !leftovers.empty();
        leftovers.pop_back()) {
-    addToFigures(device, -leftovers.back().bytes);
-    wanted -= leftovers.back().bytes;
+    addToFigures(device, -leftovers.back()->bytes());
+    wanted -= leftovers.back()->bytes();
   }
   return wanted;
 }
@@ -98,7 +93,7 @@ std::shared_ptr<GraphMemory> GraphMemory::at(CUdeviceptr address) {
 
 GraphMemory::~GraphMemory() {
   const std::scoped_lock lock(registry().mutex);
-  if (charge_) registry().leftovers[placement_.device].push_back({std::move(charge_), region_->range().size});
+  if (charge_) registry().leftovers[placement_.device].push_back(std::move(charge_));
   registry().byAddress.erase(address());
   state().heap.free(*allocation_);
 }

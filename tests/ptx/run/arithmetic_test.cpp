@@ -121,7 +121,8 @@ void testFamily(std::string_view name, Model (*modelFor)(const Spelling&, std::m
   std::map<std::pair<std::string, std::vector<Type>>, std::vector<Case>> alike;
   for (const Example& example : examplesOf(family, spellingsPerForm)) {
     const Spelling& spelling = *example.spelling;
-    if (!isTestedHere(example) || spelling.vectorLength > 1 || spelling.types[0] == Type::B128) continue;
+    if (!isTestedHere(example.dialect.target) || spelling.vectorLength > 1 || spelling.types[0] == Type::B128)
+      continue;
     // Tested with random tables.
     for (int copy = 0; copy < (spelling.opcode == "lop3" ? 16 : 1); ++copy) {
       const Case test{example, modelFor(spelling, random)};

@@ -120,7 +120,7 @@ TEST(Collectives, WarpOperations) {
   int tested = 0;
   for (const Example& example : examplesOf(familyNamed("collective"), 64)) {
     const Spelling& s = *example.spelling;
-    if (s.opcode.starts_with("bar") || !s.has("sync") || !isTestedHere(example)) continue;
+    if (s.opcode.starts_with("bar") || !s.has("sync") || !isTestedHere(example.dialect.target)) continue;
     ++tested;
     const std::vector<Lane> lanes = randomLanes(s.types[0], random);
     const DeviceBytes memory(lanes);

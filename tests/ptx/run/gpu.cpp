@@ -45,17 +45,9 @@ DeviceBytes::DeviceBytes(std::size_t size, const void* contents) : size_(size) {
   require(contents != nullptr ? cuMemcpyHtoD(address_, contents, size) : cuMemsetD8(address_, 0, size));
 }
 
-LoadedModule::LoadedModule(std::string text) {
+LoadedModule::LoadedModule(const std::string& text) {
   useContext();
-  // Most texts name the newest version, whatever they need.
-  if (const std::size_t at = text.find(".version 9.5"); at != std::string::npos)
-    text[at + 11] = static_cast<char>('0' + std::min(5, newestVersion() - 90));
-  std::string log(1024, '\0');
-  std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-  std::array<void*, 2> values{log.data(), reinterpret_cast<void*>(log.size())};
-  const CUresult status = cuModuleLoadDataEx(&module_, text.c_str(), 2, options.data(), values.data());
-  if (status != CUDA_SUCCESS)
-    throw std::runtime_error(fmt::format("CUDA error {}: {}", static_cast<int>(status), log.c_str()));
+  require(cuModuleLoadData(&module_, text.c_str()));
 }
 
 CUresult LoadedModule::tryRun(const std::string& kernel, unsigned blocks, unsigned threads,
@@ -75,16 +67,6 @@ bool isTestedHere(machine::Target target) {
     if (machine::ptxRunsOn(target, sm)) return sm == deviceSm();
   }
   throw std::logic_error("no profile runs " + targetName(target));
-}
-
-int newestVersion() {
-  int cuda = 0;
-  require(cuDriverGetVersion(&cuda));
-  return 90 + ((cuda - 13000) / 10);
-}
-
-bool isTestedHere(const Example& example) {
-  return example.dialect.version <= newestVersion() && isTestedHere(example.dialect.target);
 }
 
 std::string kernelText(Dialect dialect, std::string_view body, std::string_view declarations) {

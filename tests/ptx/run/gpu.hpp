@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "../spellings.hpp"
+#include "ptx/forms.hpp"
 
 namespace nogpu::ptx::testing {
 
@@ -47,7 +47,7 @@ class DeviceBytes {
 
 class LoadedModule {
  public:
-  explicit LoadedModule(std::string text);
+  explicit LoadedModule(const std::string& text);
   ~LoadedModule() { cuModuleUnload(module_); }
   LoadedModule(const LoadedModule&) = delete;
   LoadedModule& operator=(const LoadedModule&) = delete;
@@ -66,10 +66,6 @@ class LoadedModule {
 // ctest runs these tests under enough profiles to reach every form. Whether this is the first that runs the
 // target.
 bool isTestedHere(machine::Target target);
-
-// Of the ISA, that the driver reads. A real GPU's driver may be older than nogpu's.
-int newestVersion();
-bool isTestedHere(const Example& example);
 
 // For tests that the first profile covers.
 class PortableTest : public ::testing::Test {

@@ -22,7 +22,7 @@ using Bytes = std::vector<std::uint8_t>;
 std::vector<Example> examplesFor(std::string_view opcode, std::size_t limit) {
   auto examples = examplesOf(familyNamed("matrix"), limit);
   std::erase_if(examples, [&](const Example& example) {
-    return example.spelling->opcode != opcode || !isTestedHere(example);
+    return example.spelling->opcode != opcode || !isTestedHere(example.dialect.target);
   });
   return examples;
 }
